@@ -1,0 +1,1 @@
+"""Lightning components for image classification."""
