@@ -19,7 +19,7 @@ from leaflight.errors import LeaflightError
 from leaflight.storage import cache_folder
 
 # Raise this when the same file and settings would give other pixels, or the layout of an entry changes.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Only names of this form are leaflight's to delete: LEAFLIGHT_CACHE may hold other things too.
 OWN_NAME = re.compile(r"[0-9a-f]{32}")
 
@@ -85,7 +85,8 @@ def clear_cache() -> int:
 
 
 def _lock(entry: Path) -> FileLock:
-    return FileLock(entry.with_name(f"{entry.name}.lock"))
+    # A lock file cannot be deleted safely, so entries share a bounded number of them.
+    return FileLock(entry.with_name(f"{entry.name[:2]}.lock"))
 
 
 def _own_folders(kind: str) -> list[Path]:

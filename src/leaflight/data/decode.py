@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from leaflight.errors import LeaflightError
+
+Box = tuple[float, float, float, float]
 
 MAX_PIXELS = 250_000_000
 # Named, because Pillow would otherwise hand a PostScript file called x.jpg to Ghostscript. JPEG includes MPO.
@@ -30,7 +32,7 @@ Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, 
 
 
 @contextmanager
-def open_image(path: Path) -> Iterator[Image.Image]:
+def open_image(path: Path) -> Iterator[ImageFile.ImageFile]:
     """Read a file's header. Whatever goes wrong with the file, there or in the block, becomes a short reason."""
     try:
         if not path.is_file():
@@ -53,15 +55,32 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         raise LeaflightError(system_reason or f"truncated or damaged: {detail}") from error
 
 
-def decode_file(image: Image.Image, path: Path, background: str) -> Image.Image:
+def reduce_scale(image: ImageFile.ImageFile, least_side: int) -> Box | None:
+    """Have a JPEG decoded at a half, a quarter or an eighth of its size, if that leaves enough pixels.
+
+    Returns:
+        Where the picture will lie once it is upright. The last row and column can be only partly picture.
+    """
+    drafted = image.draft(None, (least_side, least_side)) if image.format in ("JPEG", "MPO") else None
+    if drafted is None:
+        return None
+    width, height = drafted[1][2:]
+    orientation = _orientation(image)
+    if orientation in (5, 6, 7, 8):
+        width, height = height, width
+    left = -width % 1 if orientation in (2, 3, 6, 7) else 0
+    top = -height % 1 if orientation in (3, 4, 7, 8) else 0
+    return left, top, left + width, top + height
+
+
+def decode_file(image: ImageFile.ImageFile, path: Path, background: str) -> Image.Image:
     """Like `flatten`, for an image fresh from `open_image`, whose file may hold more bits than Pillow keeps."""
-    deep_colour = (
-        image.format in ("PNG", "TIFF")
-        and image.mode in ("RGB", "RGBA")
-        and any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
-    )
+    stored_as = str(image.tile[0].args) if image.format in ("PNG", "TIFF") else ""
     image.load()
-    if not deep_colour:
+    if stored_as in ("L;2", "L;4") and image.info.get("transparency", 255) <= 15:
+        # Pillow widens such pixels to 8 bits, but not the grey that is marked as transparent.
+        image.info["transparency"] *= 85 if stored_as == "L;2" else 17
+    if ";16" not in stored_as or image.mode not in ("RGB", "RGBA"):
         return flatten(image, background)
 
     # Pillow keeps only the high byte of 16-bit colour, which leaves 16 levels of 12-bit data.
@@ -118,14 +137,18 @@ def to_eight_bits(values: np.ndarray) -> np.ndarray:
     elif brightest <= 255:
         white = 255
     elif brightest <= 4095 and (levels % 257).any():  # Multiples of 257 are a dark 8-bit picture, widened.
-        white = 4095
+        white = 1023 if brightest <= 1023 else 4095
     else:
         white = 65535
     levels *= 255 / white
     return np.rint(levels, out=levels).astype(np.uint8)
 
 
+def _orientation(image: Image.Image) -> int:
+    return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
 def _turn_upright(picture: Image.Image, original: Image.Image) -> Image.Image:
     # ImageOps.exif_transpose also rewrites the other tags, and fails on odd ones in sound photos.
-    turn = UPRIGHT.get(original.getexif().get(ExifTags.Base.Orientation, 1))
+    turn = UPRIGHT.get(_orientation(original))
     return picture if turn is None else picture.transpose(turn)

@@ -15,7 +15,7 @@ from joblib import cpu_count
 from PIL import Image, ImageColor
 from tqdm.auto import tqdm
 
-from leaflight.data.decode import decode_file, flatten, from_array, open_image
+from leaflight.data.decode import Box, decode_file, flatten, from_array, open_image, reduce_scale
 from leaflight.data.manifest import Manifest
 from leaflight.errors import LeaflightError, some
 
@@ -68,20 +68,18 @@ class Preprocessing:
             return self._to_square(flatten(source, self.background))
         path = Path(source)
         with open_image(path) as image:
-            if image.format in ("JPEG", "MPO"):
-                # The margin leaves the last step to the antialiasing filter, as for other formats.
-                least = self.size * 5 // 4
-                image.draft(None, (least, least))
+            # The margin leaves the last step to the antialiasing filter, as for other formats.
+            box = reduce_scale(image, self.size * 5 // 4)
             with _huge_image_turn if image.width * image.height > HUGE_PIXELS else nullcontext():
-                return self._to_square(decode_file(image, path, self.background))
+                return self._to_square(decode_file(image, path, self.background), box)
 
-    def _to_square(self, picture: Image.Image) -> np.ndarray:
-        width, height = picture.size
+    def _to_square(self, picture: Image.Image, box: Box | None = None) -> np.ndarray:
+        left, top, right, bottom = box = box or (0, 0, *picture.size)
+        width, height = right - left, bottom - top
         shape = (self.size, self.size)
-        box = None
         if self.resize == "crop":
-            side = min(width, height)
-            box = ((width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2)
+            across, down = max(0, width - height) / 2, max(0, height - width) / 2
+            box = (left + across, top + down, right - across, bottom - down)
         elif self.resize == "pad":
             scale = self.size / max(width, height)
             shape = (max(1, round(width * scale)), max(1, round(height * scale)))
