@@ -15,13 +15,13 @@ from tqdm import tqdm
 
 from leaflight.data.pixelstore import Index, PixelStore
 from leaflight.data.preprocessing import Preprocessing
-from leaflight.errors import LeaflightError
+from leaflight.errors import LeaflightError, some
 from leaflight.storage import cache_folder
 
 # Raise this when the same file and settings would give other pixels, or the layout of an entry changes.
-FORMAT_VERSION = 2
-# Only names of this form are leaflight's to delete: LEAFLIGHT_CACHE may hold other things too.
-OWN_NAME = re.compile(r"[0-9a-f]{32}")
+FORMAT_VERSION = 3
+# Only names of these forms are leaflight's to delete: LEAFLIGHT_CACHE may hold other things too.
+OWN_NAMES = {"pixels": r"[0-9a-f]{32}", "archives": r"[0-9a-f]{24}|\.\w{8}\.partial"}
 
 
 @dataclass(frozen=True)
@@ -72,12 +72,12 @@ def map_slots(file: Path, size: int) -> np.ndarray:
 def cache_usage() -> list[CacheEntry]:
     """What leaflight keeps in its cache folder, largest first."""
     entries = [CacheEntry(path, _describe_pixels(path), _bytes_under(path)) for path in _own_folders("pixels")]
-    entries += [CacheEntry(path, "an unpacked archive", _bytes_under(path)) for path in _own_folders("archives")]
+    entries += [CacheEntry(path, _describe_archive(path), _bytes_under(path)) for path in _own_folders("archives")]
     return sorted(entries, key=lambda entry: -entry.bytes)
 
 
 def clear_cache() -> int:
-    """Delete all that `cache_usage` lists, except what another run is writing. Returns the bytes freed."""
+    """Delete all that `cache_usage` lists, except pixels that another run is writing. Returns the bytes freed."""
     try:
         return sum(entry.bytes for entry in cache_usage() if _remove(entry.path))
     except OSError as error:
@@ -90,7 +90,7 @@ def _lock(entry: Path) -> FileLock:
 
 
 def _own_folders(kind: str) -> list[Path]:
-    return [path for path in cache_folder().glob(f"{kind}/*/") if OWN_NAME.fullmatch(path.name)]
+    return [path for path in cache_folder().glob(f"{kind}/*/") if re.fullmatch(OWN_NAMES[kind], path.name)]
 
 
 def _remove(entry: Path) -> bool:
@@ -114,6 +114,10 @@ def _remove_orphans() -> None:
 def _describe_pixels(entry: Path) -> str:
     index = Index.read(entry)
     return f"{len(index.images):,} images from {index.folder} ({index.settings})" if index else "damaged pixels"
+
+
+def _describe_archive(entry: Path) -> str:
+    return f"an unpacked zip of {some(sorted(path.name for path in entry.glob('*')), 3)}"
 
 
 def _bytes_under(folder: Path) -> int:

@@ -1,5 +1,6 @@
 """From an image in any ordinary form to the upright, opaque, 8-bit picture that a viewer would show."""
 
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,17 +33,10 @@ Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, 
 
 
 @contextmanager
-def open_image(path: Path) -> Iterator[ImageFile.ImageFile]:
-    """Read a file's header. Whatever goes wrong with the file, there or in the block, becomes a short reason."""
+def short_reasons() -> Iterator[None]:
+    """Turn whatever goes wrong with an image into a `LeaflightError` of a few words."""
     try:
-        if not path.is_file():
-            raise LeaflightError("not a file" if path.exists() else "missing file")
-        if not path.stat().st_size:
-            raise LeaflightError("empty file")
-        with Image.open(path, formats=FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise LeaflightError(TOO_LARGE)
-            yield image
+        yield
     except (LeaflightError, MemoryError):
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
@@ -53,6 +47,20 @@ def open_image(path: Path) -> Iterator[ImageFile.ImageFile]:
         system_reason = getattr(error, "strerror", None)
         detail = " ".join(str(error).split())
         raise LeaflightError(system_reason or f"truncated or damaged: {detail}") from error
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[ImageFile.ImageFile]:
+    """Read a file's header. Failures, there or in the block, get short reasons."""
+    with short_reasons():
+        if not path.is_file():
+            raise LeaflightError("not a file" if path.exists() else "missing file")
+        if not path.stat().st_size:
+            raise LeaflightError("empty file")
+        with Image.open(path, formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise LeaflightError(TOO_LARGE)
+            yield image
 
 
 def reduce_scale(image: ImageFile.ImageFile, least_side: int) -> Box | None:
@@ -145,7 +153,10 @@ def to_eight_bits(values: np.ndarray) -> np.ndarray:
 
 
 def _orientation(image: Image.Image) -> int:
-    return image.getexif().get(ExifTags.Base.Orientation, 1)
+    try:
+        return image.getexif().get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, struct.error):  # Viewers show a sound picture whose tags are damaged.
+        return 1
 
 
 def _turn_upright(picture: Image.Image, original: Image.Image) -> Image.Image:

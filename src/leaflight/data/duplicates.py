@@ -3,7 +3,6 @@
 Tiny thumbnails propose a few candidates for each image, and a closer look at each pair decides.
 """
 
-import zlib
 from collections.abc import Iterator, Sequence
 
 import cv2
@@ -12,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
+from xxhash import xxh3_64_intdigest
 
 from leaflight.data.imageset import ImageSet
 from leaflight.errors import LeaflightError
@@ -87,12 +87,9 @@ def _distinct_images(sets: Sequence[ImageSet]) -> tuple[np.ndarray, np.ndarray, 
     shrunken, checksums = [], []
     for batch in _batches(sets, np.arange(sum(map(len, sets)))):
         shrunken.append(_shrink(batch, COARSE_SIDE))
-        checksums += [zlib.crc32(image) for image in batch]
-    thumbnails = np.concatenate(shrunken)
-    # A checksum alone would collide by chance in a large set.
-    keys = np.hstack([np.array(checksums, np.uint32)[:, None].view(np.uint8), thumbnails.reshape(len(thumbnails), -1)])
-    _, originals, original_of_row = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), True, True)
-    return originals, original_of_row, thumbnails[originals]
+        checksums += [xxh3_64_intdigest(image.data) for image in batch]
+    _, originals, original_of_row = np.unique(np.array(checksums, np.uint64), return_index=True, return_inverse=True)
+    return originals, original_of_row, np.concatenate(shrunken)[originals]
 
 
 def _candidate_pairs(thumbnails: np.ndarray) -> np.ndarray:

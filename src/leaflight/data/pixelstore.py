@@ -17,6 +17,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from tqdm import tqdm
+from xxhash import xxh3_64_intdigest
 
 from leaflight.data.preprocessing import Preprocessing, preprocess_all
 from leaflight.errors import LeaflightError
@@ -62,7 +63,8 @@ class PixelStore:
         self.preprocessing = preprocessing
         self.slot_bytes = preprocessing.size**2 * 3
         settings = ", ".join(f"{name} {value}" for name, value in asdict(preprocessing).items())
-        self.index = Index.read(entry) or Index(folder, settings)
+        index = Index.read(entry)
+        self.index = index if index and (entry / index.file_name).exists() else Index(folder, settings)
         entry.mkdir(exist_ok=True)
         self._remove_strays()
         self.file.touch()
@@ -92,7 +94,7 @@ class PixelStore:
             for path in [path for path in images if path in stamps]:
                 stamp, slot, checksum = images[path]
                 pixels.seek(slot * self.slot_bytes)
-                if stamp != stamps[path] or zlib.crc32(pixels.read(self.slot_bytes)) != checksum:
+                if stamp != stamps[path] or xxh3_64_intdigest(pixels.read(self.slot_bytes)) != checksum:
                     del images[path]
 
     def _forget_changed(self, paths: Iterable[str]) -> None:
@@ -127,7 +129,7 @@ class PixelStore:
                     else:
                         pixels.write(result.data)
                         self.index.slot_count += 1
-                        self.index.images[path] = (stamp, self.index.slot_count - 1, zlib.crc32(result.data))
+                        self.index.images[path] = (stamp, self.index.slot_count - 1, xxh3_64_intdigest(result.data))
         finally:
             # Ctrl-C keeps the work done. Nothing waits for the disk: pixels that never reach it fail their checksums.
             self.index.write(self.entry)

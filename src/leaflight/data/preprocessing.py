@@ -15,7 +15,7 @@ from joblib import cpu_count
 from PIL import Image, ImageColor
 from tqdm.auto import tqdm
 
-from leaflight.data.decode import Box, decode_file, flatten, from_array, open_image, reduce_scale
+from leaflight.data.decode import Box, decode_file, flatten, from_array, open_image, reduce_scale, short_reasons
 from leaflight.data.manifest import Manifest
 from leaflight.errors import LeaflightError, some
 
@@ -65,7 +65,8 @@ class Preprocessing:
         if isinstance(source, np.ndarray):
             source = from_array(source)
         if isinstance(source, Image.Image):
-            return self._to_square(flatten(source, self.background))
+            with short_reasons():
+                return self._to_square(flatten(source, self.background))
         path = Path(source)
         with open_image(path) as image:
             # The margin leaves the last step to the antialiasing filter, as for other formats.
