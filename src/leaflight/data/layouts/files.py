@@ -1,0 +1,179 @@
+"""Finding the images and tables under a folder or in a zip."""
+
+import os
+import re
+from collections import deque
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from leaflight.data.layouts import limits
+from leaflight.data.layouts.archives import Archive
+from leaflight.data.layouts.names import composed, is_id_name, splits_of
+from leaflight.errors import LeaflightError
+from leaflight.storage import cache_folder, refuse_inside
+
+READABLE_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|mpo|a?png|webp|bmp|dib|tiff?|gif|avif|heic|heif|hif)$", re.IGNORECASE)
+# Formats that cannot be read are listed too, so that decoding reports them.
+IMAGE_SUFFIX = re.compile(
+    READABLE_SUFFIX.pattern + r"|\.(cr[23w]|nef|nrw|dng|arw|orf|rw2|raf|pef|srw|raw|psd|xcf|svg|eps|jxl|jxr|jp2|j2k"
+    r"|exr|hdr|tga|pcx|p[bgpn]m|qoi|dcm|dicom|fits|svs)$",
+    re.IGNORECASE,
+)
+TABLE_SUFFIX = re.compile(r"\.([ct]sv(\.gz)?|xls[xm]?|ods|parquet)$", re.IGNORECASE)
+_IMAGE_SIGNATURE = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0|II[*+]\0|MM\0[*+]|8BPS"
+    rb"|....ftyp(avi[fs]|hei[cxms]|hev[cx]|m[is]f1)",
+    re.DOTALL,
+)
+_JUNK = re.compile(
+    r"\..*|~\$.*|__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|System Volume Information|lost\+found|Thumbs\.db",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+@dataclass
+class Files:
+    """What a folder holds. Keys are paths relative to `root`, with forward slashes, as if its zips were unpacked."""
+
+    root: Path
+    images: dict[str, str] = field(default_factory=dict)
+    tables: dict[str, Path] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def is_image(path: str) -> bool:
+    """Whether a file is named as an image or starts as one."""
+    if IMAGE_SUFFIX.search(path):
+        return True
+    try:
+        with Path(path).open("rb") as file:
+            return bool(_IMAGE_SIGNATURE.match(file.read(16)))
+    except OSError:
+        return False
+
+
+def existing(path: str | Path) -> Path:
+    """The absolute form of a path that the user gave."""
+    found = Path(path).expanduser().absolute()
+    if not found.exists():
+        raise LeaflightError(f"{path} does not exist.")
+    return found
+
+
+def is_zip(path: Path) -> bool:
+    """Whether a path names a zip file."""
+    return path.suffix.lower() == ".zip" and path.is_file()
+
+
+def folder_of(name: str) -> str:
+    """The folder of a relative path, or an empty string at the top."""
+    return name.rpartition("/")[0]
+
+
+def common_folder(folders: set[str]) -> list[str]:
+    """The leading components that all the folders share."""
+    shared = []
+    for level in zip(*(folder.split("/") if folder else [] for folder in folders), strict=False):
+        if len(set(level)) > 1:
+            break
+        shared.append(level[0])
+    return shared
+
+
+def list_files(path: Path, *, recursive: bool = True, zips: Literal["any", "named", "none"] = "any") -> Files:
+    """List a folder or a zip.
+
+    `zips` says which zips inside it are opened: those `"named"` as data, such as `train.zip`; `"any"` other too, if
+    there are no images outside them; or `"none"`.
+    """
+    walker = _Walker(path)
+    if is_zip(path):
+        walker.files.root = walker.unpack(Archive(path), depth=0)
+    unopened = walker.walk(walker.files.root, "", recursive)
+    if zips == "none":
+        return walker.files
+    for depth in range(is_zip(path), limits.ZIP_DEPTH):
+        everything = zips == "any" and not walker.files.images
+        unopened = [inner for name, file in unopened for inner in walker.open_zip(name, file, depth, everything)]
+    if unopened:
+        raise LeaflightError(f"{path} has zips nested more than {limits.ZIP_DEPTH} deep. Unpack it yourself.")
+    return walker.files
+
+
+class _Walker:
+    def __init__(self, root: Path) -> None:
+        self.files = Files(root)
+        self.allowance = limits.ZIP_ALLOWANCE
+        # Following a link to a folder above the root would take in the root's neighbours.
+        self.visited = set(root.resolve().parents)
+
+    def walk(self, top: Path, prefix: str, recursive: bool = True) -> list[tuple[str, Path]]:
+        """Record the images and tables under `top`, and return the zips."""
+        zips = []
+        pending = deque([(top, prefix)])
+        while pending:
+            folder, prefix = pending.popleft()
+            if (real := folder.resolve()) in self.visited:
+                self.files.notes.append(f"Did not follow {prefix}, a link to a folder that is read already.")
+                continue
+            self.visited.add(real)
+            for entry in _entries(folder):
+                # Bytes that are not UTF-8 could be written to no CSV.
+                name = prefix + composed(entry.name).encode(errors="backslashreplace").decode()
+                if entry.is_symlink() and not os.path.exists(entry.path):  # noqa: PTH110 (Path raises on some links)
+                    self._record_broken_link(name, entry.path)
+                elif entry.is_dir():
+                    # Links come last, so that a folder with two names keeps its real one.
+                    if recursive and Path(entry.path) != cache_folder():
+                        (pending.append if entry.is_symlink() else pending.appendleft)((Path(entry.path), f"{name}/"))
+                elif not entry.is_file():
+                    continue
+                elif TABLE_SUFFIX.search(name):
+                    self.files.tables[name] = Path(entry.path)
+                elif name.lower().endswith(".zip"):
+                    zips.append((name, Path(entry.path)))
+                elif is_image(entry.path):
+                    # Linux can hold both spellings of an accented name side by side.
+                    self.files.images[prefix + entry.name if name in self.files.images else name] = entry.path
+        return zips
+
+    def _record_broken_link(self, name: str, path: str) -> None:
+        if IMAGE_SUFFIX.search(name):
+            self.files.images[name] = path
+        else:
+            self.files.notes.append(f"{name} is a link to something that does not exist.")
+
+    def unpack(self, archive: Archive, depth: int) -> Path:
+        # Inner zips share the allowance of the outer one, or nesting would multiply it.
+        if depth == 0:
+            self.allowance += limits.ZIP_RATIO * archive.path.stat().st_size
+        refuse_inside(cache_folder() / "archives", self.files.root)
+        folder = archive.unpack(self.allowance)
+        self.allowance -= archive.unpacked_bytes
+        return folder
+
+    def open_zip(self, name: str, path: Path, depth: int, everything: bool) -> list[tuple[str, Path]]:
+        """Record a zip's contents as if unpacked where it lies, and return the zips in it."""
+        stem = path.stem
+        if (path.parent / stem).exists():
+            return []
+        if not (everything or splits_of([stem]) or is_id_name(stem) or TABLE_SUFFIX.search(stem)):
+            self.files.notes.append(f"Did not open {name}.")
+            return []
+        archive = Archive(path)
+        tops = {top for member in archive.members if not _JUNK.fullmatch(top := member.filename.split("/")[0])}
+        if not splits_of([stem]) and all((path.parent / top).exists() for top in tops):
+            return []
+        # train.zip holds either the folder train/ or what belongs in it.
+        in_place = tops == {stem} or all(TABLE_SUFFIX.search(top) for top in tops)
+        prefix = name[: name.rfind("/") + 1] if in_place else f"{name[: -len('.zip')]}/"
+        return self.walk(self.unpack(archive, depth), prefix)
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted((entry for entry in entries if not _JUNK.fullmatch(entry.name)), key=lambda entry: entry.name)
+    except OSError as error:
+        raise LeaflightError(f"Cannot list {folder}: {error.strerror}.") from error

@@ -1,0 +1,142 @@
+"""The layouts without a table: labels in folder names or file names, with or without train, val and test folders."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from pathlib import Path
+
+from natsort import natsorted
+
+from leaflight.data.layouts.filenames import is_convincing, labels_in_names
+from leaflight.data.layouts.files import Files, common_folder, folder_of
+from leaflight.data.layouts.layout import Findings, Part, given_classes, renames
+from leaflight.data.layouts.names import Split, is_id_name, splits_of
+from leaflight.data.layouts.options import LayoutOptions
+from leaflight.data.manifest import Manifest
+from leaflight.errors import LeaflightError, some
+
+
+def read_folders(files: Files, options: LayoutOptions) -> Findings:
+    """Read labels from the names of the folders or, where there are no class folders, of the files."""
+    findings = Findings()
+    names = _divide(files, findings)
+    known = {*given_classes(options), *renames(options)}
+    by_name = options.layout == "filenames" or bool(options.label_pattern)
+    labels = (
+        labels_in_names(names["train"], options.label_pattern) if by_name else _class_folders(names["train"], known)
+    )
+    if not by_name and options.layout == "auto" and 2 * labels.count(None) > len(labels):
+        by_name, labels = True, labels_in_names(names["train"], None)
+        if files.root.name in known and not known.intersection(labels):
+            by_name, labels = False, [files.root.name] * len(labels)
+    if not any(labels) or (by_name and not options.label_pattern and not is_convincing(labels)):
+        raise _no_labels_error(files.root, names["train"], options)
+    known.update(label for label in labels if label)
+    reason = "no label in the file name" if by_name else "not in a class folder"
+    findings.parts["train"] = _labelled(files, names["train"], labels, reason, findings)
+    for split in ("val", "test"):
+        if held_out := names.get(split):
+            found = labels_in_names(held_out, options.label_pattern) if by_name else _class_folders(held_out, known)
+            if 2 * sum(label in known for label in found) >= len(found) or (split == "val" and known & set(found)):
+                findings.parts[split] = _labelled(files, held_out, found, reason, findings)
+            elif split == "test":
+                findings.parts[split] = Part(Manifest(held_out, [Path(files.images[name]) for name in held_out]))
+            else:
+                raise LeaflightError(
+                    f"The validation images in {files.root} ({some(held_out, 2)}) have none of the training classes, "
+                    f"{some(sorted(known))}. Label them the same way, or read one folder with --data.image_folder."
+                )
+    homes = [home for each in names.values() if (home := _home(each, known))]
+    findings.description = "labels in file names" if by_name else "class folders"
+    findings.description += f" in {', '.join(dict.fromkeys(f'{home}/' for home in homes))}" if homes else ""
+    return findings
+
+
+def _no_labels_error(root: Path, names: list[str], options: LayoutOptions) -> LeaflightError:
+    if options.label_pattern:
+        return LeaflightError(
+            f"--data.label_pattern {options.label_pattern!r} fits no name in {root}: {some(names, 3)}."
+        )
+    folders = {folder_of(name).rpartition("/")[2] for name in names}
+    only = folders.pop() if len(folders) == 1 else ""
+    one_class = f"As a class, {only!r} would be only one class, and a classifier needs two. " if only else ""
+    return LeaflightError(
+        f"Found no labels for the images in {root} ({some(names, 3)}). {one_class}"
+        "Put them in one folder for each class, name a table of labels with --data.table, or give the place of the "
+        "label in the file names with --data.label_pattern."
+    )
+
+
+def _home(names: list[str], classes: Collection[str]) -> str:
+    return "/".join(part for part in common_folder({folder_of(name) for name in names}) if part not in classes)
+
+
+def _labelled(files: Files, names: list[str], labels: list[str | None], reason: str, findings: Findings) -> Part:
+    unlabelled = [name for name, label in zip(names, labels, strict=True) if not label]
+    findings.skip(unlabelled, reason, map(files.images.get, unlabelled))
+    kept = [name for name, label in zip(names, labels, strict=True) if label]
+    return Part(Manifest(kept, [Path(files.images[name]) for name in kept]), [(label,) for label in labels if label])
+
+
+def _branching_level(folders: set[str], classes: Collection[str] = ()) -> int:
+    """The depth at which the folders first differ or name a class. Above it they only wrap the data.
+
+    A stray image beside a wrapper folder, such as a preview, does not stop the descent.
+    """
+    paths = [folder.split("/") for folder in folders if folder]
+    level = 0
+    while len(tops := {path[level] for path in paths if len(path) > level}) == 1 and tops.isdisjoint(classes):
+        level += 1
+    return level
+
+
+def _component(name: str, level: int) -> str | None:
+    parts = name.split("/")
+    return parts[level] if len(parts) > level + 1 else None
+
+
+def _class_folders(names: list[str], classes: Collection[str]) -> list[str | None]:
+    level = _branching_level({folder_of(name) for name in names}, classes)
+    return [_component(name, level) for name in names]
+
+
+def _divide(files: Files, findings: Findings) -> dict[Split, list[str]]:
+    """The images of each part, going by train, val and test folders above the classes or inside each of them."""
+    names = natsorted(files.images)
+    folders = {folder_of(name) for name in names}
+    level = _branching_level(folders)
+    below = defaultdict(set)
+    for folder in folders:
+        if top := _component(f"{folder}/", level):
+            below[top].add(_component(f"{folder}/", level + 1))
+    splits = splits_of(below)
+    if set(splits.values()) == {"test"} and len(rest := below.keys() - splits.keys()) == 1 and is_id_name(*rest):
+        splits[rest.pop()] = "train"  # images/ beside test/
+    nested = any(below[top] != {None} for top, split in splits.items() if split == "train")
+    others_are_nested = all(inner != {None} for top, inner in below.items() if top not in splits)
+    # Beside bus/ and car/, a lone train/ that looks like them is a class.
+    is_class = len(set(splits.values())) == 1 and len(splits) < len(below) and nested == others_are_nested
+    if not splits or (is_class and "train" in splits.values()):
+        splits = splits_of({name for inner in below.values() for name in inner if name})
+        level += 1
+        if not below or not all("train" in map(splits.get, filter(None, inner)) for inner in below.values()):
+            _note_subfolders(below, findings)
+            return {"train": names}
+    if "train" not in splits.values():
+        # val/ and test/ beside class folders hold out images from them. Alone, the first is the labelled set.
+        splits = dict.fromkeys(below, "train") | splits
+        if "train" not in splits.values():
+            splits[max(splits, key=splits.__getitem__)] = "train"
+    parts: dict[Split, list[str]] = defaultdict(list)
+    outside = []
+    for name in names:
+        split = splits.get(_component(name, level) or "")
+        (parts[split] if split else outside).append(name)
+    findings.skip(outside, "outside the train, val and test folders", map(files.images.get, outside))
+    if len(trained := [top for top, split in splits.items() if split == "train" and splits_of([top])]) > 1:
+        raise LeaflightError(f"There are several training folders: {some(trained)}. Choose with --data.image_folder.")
+    return parts
+
+
+def _note_subfolders(below: dict[str, set[str | None]], findings: Findings) -> None:
+    if divided := [top for top, inner in below.items() if len(inner - {None}) > 1]:
+        findings.notes.append(f"The folders inside {some(divided, 3)} are not classes of their own.")

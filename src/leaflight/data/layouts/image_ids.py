@@ -1,0 +1,151 @@
+"""Matching a table's ids to image files.
+
+Every leniency is decided for a whole column, never for one row, so a missing file is not replaced by a namesake.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from leaflight.data.layouts.files import IMAGE_SUFFIX, READABLE_SUFFIX, Files, common_folder, folder_of
+from leaflight.data.layouts.names import Split, composed, is_id_name, splits_of, words
+from leaflight.data.layouts.options import LayoutOptions
+from leaflight.data.layouts.table import Table
+from leaflight.errors import LeaflightError, some
+
+_PROBED_ROWS = 1000
+
+
+def _as_path(image_id: str) -> str:
+    return re.sub(r"^(\./)+|(?<=/)/+", "", composed(image_id.strip()).replace("\\", "/"))
+
+
+def _stem(name: str) -> str:
+    return IMAGE_SUFFIX.sub("", name)
+
+
+class ImageFinder:
+    """Looks ids up among the images of a data set."""
+
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self._by_depth: dict[int, dict[str, list[str]]] = {}
+        folders = {folder_of(name) for name in files.images}
+        start = len(common_folder(folders))
+        splits = splits_of({part for folder in folders for part in folder.split("/")[start:]})
+        self._split_of_folder = {
+            folder: next((splits[part] for part in folder.split("/")[start:] if part in splits), None)
+            for folder in folders
+        }
+
+    def split_of(self, name: str) -> Split | None:
+        """The part of the data that an image's folder is named for."""
+        return self._split_of_folder.get(folder_of(name))
+
+    def source(self, name: str) -> Path:
+        """The file of a name that `find` returned."""
+        return Path(self.files.images.get(name, name))
+
+    def sources(self, ids: Sequence[str], names: Sequence[str | None]) -> list[Path]:
+        """A file for each id. One that was not found gets the path where it was expected."""
+        home = next((self.source(name).parent for name in names if name), self.files.root)
+        paths = []
+        for image_id, name in zip(ids, names, strict=True):
+            path = self.source(name) if name else home / _as_path(image_id).lstrip("/")
+            paths.append(path if name or not os.path.lexists(path) else path / "missing")
+        return paths
+
+    def _ending_in(self, path: str) -> list[str]:
+        """The images whose paths end so, whatever their extension and letter case."""
+        depth = path.count("/") + 1
+        if depth not in self._by_depth:
+            index = self._by_depth[depth] = defaultdict(list)
+            for name in self.files.images:
+                index["/".join(_stem(name).casefold().split("/")[-depth:])].append(name)
+        return self._by_depth[depth].get(path.casefold(), [])
+
+    def _matches(self, path: str, any_suffix: bool) -> list[str]:
+        found = self._ending_in(stem := _stem(path))
+        if stem != path and not any_suffix:
+            found = [name for name in found if name.casefold().endswith(path.casefold())]
+        return found
+
+    def _candidates(self, ids: Sequence[str], folder: Path) -> list[list[str]]:
+        paths = [_as_path(image_id) for image_id in ids]
+        probed = [path for path in paths[:: len(paths) // _PROBED_ROWS + 1] if path]
+        # Paths that lead out of the listed folder are taken as they are, if they exist on this machine.
+        outward = [path for path in probed if not self.files.images or path.startswith("../") or os.path.isabs(path)]  # noqa: PTH117
+        if any(os.path.isfile(folder / path) for path in outward):  # noqa: PTH113 (Path raises on overlong names)
+            listed = {os.path.normpath(source): name for name, source in self.files.images.items()}
+            direct = [os.path.normpath(folder / path) for path in paths]
+            return [[listed.get(path, path)] if os.path.isfile(path) else [] for path in direct]  # noqa: PTH113
+        # Otherwise they may start with folders of another machine, or name images that have since been converted.
+        shared = common_folder({folder_of(path) for path in paths if path})
+        for any_suffix in (False, True):
+            for dropped in range(len(shared) + 1):
+                start = sum(len(part) + 1 for part in shared[:dropped])
+                if any(self._matches(path[start:], any_suffix) for path in probed):
+                    return [self._matches(path[start:], any_suffix) if path else [] for path in paths]
+        return [[] for _ in paths]
+
+    def find(self, ids: Sequence[str], table: Table, split: Split | None) -> list[str | None]:
+        """The name of each id's image, or None. `split` settles ids that both train/ and test/ have."""
+        candidates = self._candidates(ids, table.folder)
+        if any(len({self.split_of(name) for name in found}) > 1 for found in candidates):
+            present = {self.split_of(name) for found in candidates for name in found}
+            home = next((each for each in (split or "train", None) if each in present), split)
+            candidates = [[name for name in found if self.split_of(name) == home] for found in candidates]
+        return [
+            self._best(image_id, found, table) if len(found) > 1 else next(iter(found), None)
+            for image_id, found in zip(ids, candidates, strict=True)
+        ]
+
+    def _best(self, image_id: str, found: list[str], table: Table) -> str:
+        path = _as_path(image_id)
+        found = [name for name in found if name.endswith(path) or _stem(name).endswith(path)] or found
+        found = [name for name in found if READABLE_SUFFIX.search(name)] or found
+        found = [name for name in found if self.source(name) == table.folder / path] or found
+        if len(found) > 1:
+            raise LeaflightError(
+                f"The id {image_id!r} in {table.name} fits several files: {some(found)}. Choose their folder with "
+                "--data.image_folder, or write the ids with their folder and extension."
+            )
+        return found[0]
+
+    def id_column(self, table: Table, options: LayoutOptions) -> str | None:
+        """The column that names images, if any does."""
+        if options.id_column and (given := table.find_column(options.id_column)):
+            return given
+        if not (hits := self._count_hits(table, _PROBED_ROWS) or self._count_hits(table, None)):
+            return None
+        # A row counter or a numeric label also fits files named 1.jpg and 2.jpg, so the header has a say.
+        plausible = [column for column, count in hits.items() if 2 * count >= max(hits.values())]
+        best = max(
+            plausible,
+            key=lambda column: (
+                bool(IMAGE_SUFFIX.search(table.text(1)[column].iloc[0])),
+                is_id_name(column) and words(column) != ["id"],
+                is_id_name(column),
+                words(column) not in (["column"], ["unnamed"], ["index"]),
+                hits[column],
+            ),
+        )
+        title = table.header[table.columns.index(best)].strip()
+        if title and (IMAGE_SUFFIX.search(title) or (not is_id_name(title) and self._matches(_as_path(title), False))):
+            place = table.columns.index(best)
+            table.treat_header_as_data()
+            return table.columns[place]
+        return best
+
+    def _count_hits(self, table: Table, most: int | None) -> dict[str, int]:
+        cells = table.text(most)
+        hits = {}
+        for column in cells.columns:
+            distinct = cells[column].unique().tolist()
+            count = sum(map(bool, self._candidates(distinct, table.folder)))
+            # A label that happens to be the name of a file does not make its column one of ids.
+            if count and (is_id_name(column) or 20 * count > len(cells)):
+                hits[column] = count
+        return hits

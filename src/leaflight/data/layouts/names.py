@@ -1,0 +1,67 @@
+"""What the names of folders, files and columns conventionally mean."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal
+
+Split = Literal["train", "val", "test"]
+
+_SPLITS: dict[Split, str] = {
+    "train": "train training trainset",
+    "val": "val valid validation validate dev valset",
+    "test": "test testing testset",
+}
+_SPLIT_OF_WORD = {word: split for split, spellings in _SPLITS.items() for word in spellings.split()}
+_FILLERS = re.compile(
+    r"images?|imgs?|photos?|pictures|files|set|data|dataset|split|labels?|public|private"
+    r"|jpe?g|png|tiff?|csv|tsv|gz|xlsx?|ods|parquet|zip"
+)
+_ID_WORDS = re.compile(r"id|ids|image|images|img|file|filename|fname|path|filepath|imageid|photo|picture")
+_LABEL_WORDS = re.compile(r"labels?|class|classes|classname|targets?|category|categories|tags?|truth")
+
+
+def composed(name: str) -> str:
+    """One spelling for accents, which macOS stores as separate characters."""
+    return unicodedata.normalize("NFC", name)
+
+
+def words(name: str) -> list[str]:
+    """The lower-case words of `train_images`, `ImageId` or `test1`, without digits."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def splits_of(names: Iterable[str]) -> dict[str, Split]:
+    """Those of the names that stand for a part of a data set.
+
+    `seg_train` does so beside `seg_test`, but `bullet_train` beside `test_tube` is a class.
+    """
+    by_rest: dict[tuple[str, ...], dict[str, Split]] = defaultdict(dict)
+    for name in names:
+        telling = [word for word in words(name) if not _FILLERS.fullmatch(word)]
+        splits = {_SPLIT_OF_WORD[word] for word in telling if word in _SPLIT_OF_WORD}
+        if len(splits) == 1:
+            by_rest[tuple(word for word in telling if word not in _SPLIT_OF_WORD)][name] = splits.pop()
+    return {
+        name: split
+        for rest, family in by_rest.items()
+        if not rest or len(set(family.values())) > 1
+        for name, split in family.items()
+    }
+
+
+def is_id_name(name: str) -> bool:
+    """Whether a column is named as one that identifies images."""
+    found = words(name)
+    return bool(found) and all(_ID_WORDS.fullmatch(word) or word == "name" for word in found)
+
+
+def is_label_name(name: str) -> bool:
+    """Whether a column or a table is named as one that holds labels."""
+    return any(_LABEL_WORDS.fullmatch(word) for word in words(name))
+
+
+def is_sample_submission(name: str) -> bool:
+    """Whether a table is named as a competition's example of a submission."""
+    return bool(re.search(r"(sample|example).?submission|submission.?(sample|example|format)", name, re.IGNORECASE))

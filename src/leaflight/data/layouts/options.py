@@ -1,0 +1,68 @@
+"""The options that override what the readers infer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from leaflight.errors import LeaflightError, some
+from leaflight.labels import Task
+
+LayoutName = Literal["auto", "folders", "filenames", "table", "pixels"]
+EmptyLabels = Literal["error", "skip", "none"]
+
+
+@dataclass(frozen=True)
+class LayoutOptions:
+    """How to read the data. Each attribute is the command-line option `--data.<name>`.
+
+    Attributes:
+        layout: Where the labels are: in folder names, file names, a table beside the images, or a pixel table.
+        task: `"binary"`, `"multiclass"` or `"multilabel"`.
+        classes: The classes, in order. One that the data lacks keeps its column; an unknown one is an error.
+        table: The label table, relative to the data or absolute. `book.xlsx#Sheet` names one sheet.
+        image_folder: The folder that holds the images, relative to the data or absolute.
+        id_column: The column that names the images.
+        label_columns: One label column, or several 0/1 columns.
+        label_separator: What separates the labels in one cell. `"none"` never splits a cell.
+        label_pattern: A regular expression that is searched for in the file name. Its first group is the label.
+        label_map: New names for labels. Labels that get the same name are merged.
+        group_column: A column whose equal values stay on one side of a split.
+        empty_labels: What a row without a label means: an `"error"`, a row to `"skip"`, or a multilabel image
+            with `"none"` of the labels.
+        pixel_shape: Height, width and optionally channels of the rows of a pixel table.
+        encoding: The text encoding of the tables.
+    """
+
+    layout: LayoutName = "auto"
+    task: Task | None = None
+    classes: Sequence[str] | None = None
+    table: str | None = None
+    image_folder: str | None = None
+    id_column: str | None = None
+    label_columns: Sequence[str] | None = None
+    label_separator: str | None = None
+    label_pattern: str | None = None
+    label_map: Mapping[str, str] | None = None
+    group_column: str | None = None
+    empty_labels: EmptyLabels = "error"
+    pixel_shape: Sequence[int] | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in (("layout", LayoutName), ("task", Task), ("empty_labels", EmptyLabels)):
+            if (value := getattr(self, name)) is not None and value not in get_args(choices):
+                raise LeaflightError(f"--data.{name} must be one of {some(get_args(choices))}, not {value!r}.")
+        for name in ("classes", "label_columns"):
+            if isinstance(value := getattr(self, name), str):
+                raise LeaflightError(f"--data.{name} takes a list, such as [{value}].")
+        if self.label_separator == "":
+            raise LeaflightError("--data.label_separator is empty. Give a character, or 'none' to split nothing.")
+
+    @property
+    def needs_table(self) -> bool:
+        """Whether the user asked for something that only a table has."""
+        columns = self.id_column or self.label_columns or self.group_column
+        return self.layout in ("table", "pixels") or bool(self.table or columns or self.pixel_shape)
+
+
+AUTOMATIC = LayoutOptions()

@@ -1,0 +1,47 @@
+"""The test set: the images that a sample submission asks for, or those in a test folder."""
+
+from natsort import natsorted
+
+from leaflight.data.layouts.image_ids import ImageFinder
+from leaflight.data.layouts.layout import Findings, Part
+from leaflight.data.layouts.table import Table, clean
+from leaflight.data.manifest import Manifest
+
+
+def adopt_sample(findings: Findings, sample: Table) -> list[str]:
+    """Record the sample submission exactly as it is, and return its ids."""
+    cells = sample.text(exact=True).set_axis(sample.header, axis="columns").reset_index(drop=True)
+    findings.sample_submission = cells
+    return list(cells.iloc[:, 0])
+
+
+def add_test_images(findings: Findings, sample: Table | None, finder: ImageFinder) -> None:
+    """Make the test set follow the sample submission. Without one, an unlabelled test folder is the test set."""
+    if sample and _follow_sample(findings, sample, finder):
+        return
+    if "test" not in findings.parts:
+        used = findings.used_files()
+        images = finder.files.images
+        if names := natsorted(name for name in images if finder.split_of(name) == "test" and images[name] not in used):
+            findings.parts["test"] = Part(Manifest(names, [finder.source(name) for name in names]))
+
+
+def _follow_sample(findings: Findings, sample: Table, finder: ImageFinder) -> bool:
+    ids = adopt_sample(findings, sample)
+    cleaned = [clean(image_id) for image_id in ids]
+    test = findings.parts.get("test")
+    names = finder.find(cleaned, sample, "test")
+    trained = set(map(str, findings.parts["train"].images.sources))
+    if not any(name and str(finder.source(name)) not in trained for name in names):
+        findings.sample_submission = None
+        findings.notes.append(f"The ids in {sample.name} name no test image, so there is no submission.")
+        return False
+    sources, labels = finder.sources(cleaned, names), None
+    if test and test.labels is not None:
+        known = dict(zip(test.images.sources, test.labels, strict=True))
+        if all(source in known for source in sources):
+            labels = [known[source] for source in sources]
+        else:
+            findings.notes.append(f"The test labels are not used: some images in {sample.name} have none.")
+    findings.parts["test"] = Part(Manifest(ids, sources), labels)
+    return True
