@@ -1,6 +1,5 @@
 """CSV files that are safe to open in a spreadsheet, and that leaflight reads back unchanged."""
 
-import csv
 import re
 from pathlib import Path
 
@@ -35,16 +34,16 @@ def _escape_cell(cell: object) -> object:
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     """Write a table atomically, without its index, so that no text cell or header runs as a formula."""
     safe = frame.set_axis(range(frame.shape[1]), axis="columns")
-    quoting: int = csv.QUOTE_MINIMAL
+    has_return = False
     for column, dtype in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
             safe[column] = safe[column].map(_escape_cell)
-            # Before Python 3.13 a lone carriage return is not quoted, and so would start a row of its own.
-            if any(isinstance(cell, str) and "\r" in cell for cell in safe[column].tolist()):
-                quoting = csv.QUOTE_NONNUMERIC
+            has_return |= any(isinstance(cell, str) and "\r" in cell for cell in safe[column].tolist())
+    # A carriage return is quoted only if lines end with one. Unquoted, it would start a row of its own.
+    line_end = "\r\n" if has_return else "\n"
     header = [escape(str(name)) for name in frame.columns]
     with atomic_write(path) as partial:
-        safe.to_csv(partial, index=False, header=header, lineterminator="\n", quoting=quoting, compression=None)
+        safe.to_csv(partial, index=False, header=header, lineterminator=line_end, compression=None)
 
 
 def read_csv(path: str | Path) -> pd.DataFrame:

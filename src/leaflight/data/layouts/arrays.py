@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from leaflight.data.layouts.classes import given_classes
 from leaflight.data.layouts.labelled_rows import Rows, add_labelled_rows
-from leaflight.data.layouts.layout import Findings, given_classes
+from leaflight.data.layouts.layout import Findings
 from leaflight.data.layouts.options import LayoutOptions
 from leaflight.data.layouts.pixels import as_images
 from leaflight.data.layouts.table import FrameTable, as_text
@@ -50,7 +51,7 @@ def read_arrays(images: ArrayLike, labels: ArrayLike, options: LayoutOptions) ->
     if len(numbered) != len(manifest):
         raise LeaflightError(f"There are {len(manifest):,} images, but {len(numbered):,} labels.")
     cells = pd.DataFrame(list(numbered.values()), index=list(numbered), columns=table.columns, dtype=object)
-    height, width = np.shape(manifest.sources)[1:3]
+    height, width = np.asarray(manifest.sources).shape[1:3]
     findings = Findings(f"an array of {height} x {width} images")
     if not isinstance(labels, pd.DataFrame):
         options = replace(options, label_columns=table.columns)

@@ -15,7 +15,7 @@ import pyarrow.csv
 from bs4.dammit import UnicodeDammit
 
 from leaflight.data.layouts import limits
-from leaflight.data.layouts.table import HEAD_ROWS, Row, Table, clean, find_header, too_many_cells
+from leaflight.data.layouts.table import HEAD_ROWS, Row, Table, clean, find_header
 from leaflight.errors import LeaflightError
 
 _DELIMITERS = ",;\t|"
@@ -34,6 +34,12 @@ def _read_utf8(path: Path, name: str, encoding: str | None) -> bytes:
     return (UnicodeDammit(bytes(raw), user_encodings=["utf-8", "windows-1252"]).unicode_markup or "").encode()
 
 
+def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
+    """Whether a cell has taken in the rows below it, as happens after a quote that is never closed."""
+    rows = sum(line.count(delimiter) >= max(1, width - 1) for line in cell.splitlines()[1:])
+    return rows > 1 or (rows == 1 and cell.endswith("\n"))
+
+
 class DelimitedTable(Table):
     """A CSV or TSV file, possibly gzipped."""
 
@@ -42,26 +48,27 @@ class DelimitedTable(Table):
         self._content = _read_utf8(path, name, encoding)
         if b"\0" in self._content:
             raise LeaflightError(f"{name} is not text in UTF-8 or Windows-1252. If it is text, set --data.encoding.")
+        self._has_spaced_quotes = b' "' in self._content
         self._delimiter = max(_DELIMITERS, key=self._fit)
         if not (head := self._head(self._delimiter)):
             raise LeaflightError(f"{name} is empty.")
         header_row, header = head[find_header(head)]
-        super().__init__(name, path.parent, header, header_row)
+        super().__init__(name, path.parent, header, header_row, max(map(self._content.count, (b"\n", b"\r"))))
+
+    def _lines(self) -> Iterator[str]:
+        text = io.TextIOWrapper(io.BytesIO(self._content), encoding="utf-8", newline="")
+        while line := text.readline(_CHUNK_BYTES):
+            if len(line) == _CHUNK_BYTES:
+                raise csv.Error(f"it is longer than the limit of {_CHUNK_BYTES:,} characters")
+            yield line
 
     def _parse(self, delimiter: str) -> Iterator[Row]:
-        lines = io.TextIOWrapper(io.BytesIO(self._content), encoding="utf-8", newline="")
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(self._lines(), delimiter=delimiter, skipinitialspace=self._has_spaced_quotes)
         number = 1
         try:
             for cells in reader:
-                # A quote that is never closed takes in the rows below it.
-                if reader.line_num > number + 1 and any(
-                    sum(line.count(delimiter) >= max(1, len(cells) - 1) for line in cell.splitlines()[1:]) > 1
-                    for cell in cells
-                ):
+                if reader.line_num > number and any(_holds_rows(cell, delimiter, len(cells)) for cell in cells):
                     raise csv.Error("a quote is not closed")
-                if number > limits.TABLE_ROWS + HEAD_ROWS:
-                    raise too_many_cells(self.name)
                 yield number, cells
                 number = reader.line_num + 1
         except csv.Error as error:
@@ -90,12 +97,20 @@ class DelimitedTable(Table):
     def numbers(self, columns: list[str]) -> tuple[np.ndarray, pd.DataFrame]:
         names, numeric = self.columns, set(columns)
         decimal_comma = self._delimiter != "," and any("," in cell for cell in self.text(5)[columns].to_numpy().flat)
+        blank_rows = []
+
+        def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+            blank_rows.append(row.number)
+            return "error" if row.text.replace(self._delimiter, "").strip() else "skip"
+
         batches = pyarrow.csv.open_csv(
             pa.BufferReader(self._content),
             pyarrow.csv.ReadOptions(
                 column_names=names, skip_rows=self.header_row, block_size=_CHUNK_BYTES, use_threads=False
             ),
-            pyarrow.csv.ParseOptions(delimiter=self._delimiter, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._delimiter, ignore_empty_lines=False, invalid_row_handler=skip_if_blank
+            ),
             pyarrow.csv.ConvertOptions(
                 column_types={name: pa.float32() if name in numeric else pa.string() for name in names},
                 decimal_point="," if decimal_comma else ".",
@@ -111,5 +126,5 @@ class DelimitedTable(Table):
             for name, cells in others.items():
                 cells.extend(map(clean, batch[name].to_pylist()))
         matrix = np.concatenate(blocks)
-        first = self.header_row + 1
-        return matrix, pd.DataFrame(others, index=range(first, first + len(matrix)), dtype=object)
+        row_numbers = np.setdiff1d(np.arange(len(matrix) + len(blank_rows)) + self.header_row + 1, blank_rows)
+        return matrix, pd.DataFrame(others, index=row_numbers, dtype=object)

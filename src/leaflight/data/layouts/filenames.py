@@ -33,7 +33,7 @@ def labels_in_names(paths: Sequence[str], pattern: str | None) -> list[str | Non
     """The label in each file's name, or None. Without a pattern it is the words before or after a number."""
     names = [path.rpartition("/")[2] for path in paths]
     if pattern:
-        return _labels_by_pattern(names, pattern)
+        return _labels_by_pattern(paths if "/" in pattern else names, pattern)
     stems = [IMAGE_SUFFIX.sub("", name) for name in names]
     readings = [[match[1] if (match := rule.fullmatch(stem)) else None for stem in stems] for rule in _CONVENTIONS]
     labels = min(readings, key=lambda reading: reading.count(None))

@@ -20,7 +20,7 @@ IMAGE_SUFFIX = re.compile(
     r"|exr|hdr|tga|pcx|p[bgpn]m|qoi|dcm|dicom|fits|svs)$",
     re.IGNORECASE,
 )
-TABLE_SUFFIX = re.compile(r"\.([ct]sv(\.gz)?|xls[xm]?|ods|parquet)$", re.IGNORECASE)
+TABLE_SUFFIX = re.compile(r"\.([ct]sv(\.gz)?|xls[xm]?|parquet)$", re.IGNORECASE)
 _IMAGE_SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0|II[*+]\0|MM\0[*+]|8BPS"
     rb"|....ftyp(avi[fs]|hei[cxms]|hev[cx]|m[is]f1)",
@@ -105,6 +105,7 @@ class _Walker:
     def __init__(self, root: Path) -> None:
         self.files = Files(root)
         self.allowance = limits.ZIP_ALLOWANCE
+        self.cache = cache_folder()
         # Following a link to a folder above the root would take in the root's neighbours.
         self.visited = set(root.resolve().parents)
 
@@ -125,7 +126,7 @@ class _Walker:
                     self._record_broken_link(name, entry.path)
                 elif entry.is_dir():
                     # Links come last, so that a folder with two names keeps its real one.
-                    if recursive and Path(entry.path) != cache_folder():
+                    if recursive and Path(entry.path) != self.cache:
                         (pending.append if entry.is_symlink() else pending.appendleft)((Path(entry.path), f"{name}/"))
                 elif not entry.is_file():
                     continue
@@ -148,7 +149,7 @@ class _Walker:
         # Inner zips share the allowance of the outer one, or nesting would multiply it.
         if depth == 0:
             self.allowance += limits.ZIP_RATIO * archive.path.stat().st_size
-        refuse_inside(cache_folder() / "archives", self.files.root)
+        refuse_inside(self.cache / "archives", self.files.root)
         folder = archive.unpack(self.allowance)
         self.allowance -= archive.unpacked_bytes
         return folder
@@ -163,7 +164,8 @@ class _Walker:
             return []
         archive = Archive(path)
         tops = {top for member in archive.members if not _JUNK.fullmatch(top := member.filename.split("/")[0])}
-        if not splits_of([stem]) and all((path.parent / top).exists() for top in tops):
+        beside = (path.parent / member.filename for member in archive.members if member.filename.split("/")[0] in tops)
+        if not splits_of([stem]) and all(file != path and file.exists() for file in beside):
             return []
         # train.zip holds either the folder train/ or what belongs in it.
         in_place = tops == {stem} or all(TABLE_SUFFIX.search(top) for top in tops)

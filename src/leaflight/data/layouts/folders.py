@@ -1,18 +1,21 @@
 """The layouts without a table: labels in folder names or file names, with or without train, val and test folders."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
 from natsort import natsorted
 
+from leaflight.data.layouts.classes import given_classes, renames
 from leaflight.data.layouts.filenames import is_convincing, labels_in_names
 from leaflight.data.layouts.files import Files, common_folder, folder_of
-from leaflight.data.layouts.layout import Findings, Part, given_classes, renames
+from leaflight.data.layouts.layout import Findings, Part
 from leaflight.data.layouts.names import Split, is_id_name, splits_of
 from leaflight.data.layouts.options import LayoutOptions
 from leaflight.data.manifest import Manifest
 from leaflight.errors import LeaflightError, some
+
+_TRAIN: Split = "train"
 
 
 def read_folders(files: Files, options: LayoutOptions) -> Findings:
@@ -30,13 +33,20 @@ def read_folders(files: Files, options: LayoutOptions) -> Findings:
             by_name, labels = False, [files.root.name] * len(labels)
     if not any(labels) or (by_name and not options.label_pattern and not is_convincing(labels)):
         raise _no_labels_error(files.root, names["train"], options)
+    if options.layout == "auto" and not by_name and (generic := {"images", "imgs"}.intersection(labels) - known):
+        raise LeaflightError(
+            f"{generic.pop()}/ in {files.root} does not look like a class. Read only that folder with "
+            "--data.image_folder, or take every folder as a class with --data.layout folders."
+        )
+    if not by_name:
+        _check_subfolders(names["train"], labels, options, findings)
     known.update(label for label in labels if label)
     reason = "no label in the file name" if by_name else "not in a class folder"
     findings.parts["train"] = _labelled(files, names["train"], labels, reason, findings)
     for split in ("val", "test"):
         if held_out := names.get(split):
             found = labels_in_names(held_out, options.label_pattern) if by_name else _class_folders(held_out, known)
-            if 2 * sum(label in known for label in found) >= len(found) or (split == "val" and known & set(found)):
+            if known.intersection(found) and (split == "val" or 2 * found.count(None) < len(found)):
                 findings.parts[split] = _labelled(files, held_out, found, reason, findings)
             elif split == "test":
                 findings.parts[split] = Part(Manifest(held_out, [Path(files.images[name]) for name in held_out]))
@@ -104,39 +114,57 @@ def _divide(files: Files, findings: Findings) -> dict[Split, list[str]]:
     names = natsorted(files.images)
     folders = {folder_of(name) for name in names}
     level = _branching_level(folders)
-    below = defaultdict(set)
-    for folder in folders:
+    below: dict[str, set[str | None]] = defaultdict(set)
+    for folder in sorted(folders):
         if top := _component(f"{folder}/", level):
             below[top].add(_component(f"{folder}/", level + 1))
-    splits = splits_of(below)
-    if set(splits.values()) == {"test"} and len(rest := below.keys() - splits.keys()) == 1 and is_id_name(*rest):
-        splits[rest.pop()] = "train"  # images/ beside test/
-    nested = any(below[top] != {None} for top, split in splits.items() if split == "train")
-    others_are_nested = all(inner != {None} for top, inner in below.items() if top not in splits)
-    # Beside bus/ and car/, a lone train/ that looks like them is a class.
-    is_class = len(set(splits.values())) == 1 and len(splits) < len(below) and nested == others_are_nested
-    if not splits or (is_class and "train" in splits.values()):
+    if not (splits := _top_splits(below, names, level)):
         splits = splits_of({name for inner in below.values() for name in inner if name})
         level += 1
         if not below or not all("train" in map(splits.get, filter(None, inner)) for inner in below.values()):
-            _note_subfolders(below, findings)
             return {"train": names}
-    if "train" not in splits.values():
-        # val/ and test/ beside class folders hold out images from them. Alone, the first is the labelled set.
-        splits = dict.fromkeys(below, "train") | splits
-        if "train" not in splits.values():
-            splits[max(splits, key=splits.__getitem__)] = "train"
-    parts: dict[Split, list[str]] = defaultdict(list)
-    outside = []
+    parts: dict[Split, list[str]] = {"train": [], "val": [], "test": []}
+    outside: list[str] = []
     for name in names:
         split = splits.get(_component(name, level) or "")
         (parts[split] if split else outside).append(name)
     findings.skip(outside, "outside the train, val and test folders", map(files.images.get, outside))
-    if len(trained := [top for top, split in splits.items() if split == "train" and splits_of([top])]) > 1:
-        raise LeaflightError(f"There are several training folders: {some(trained)}. Choose with --data.image_folder.")
     return parts
 
 
-def _note_subfolders(below: dict[str, set[str | None]], findings: Findings) -> None:
-    if divided := [top for top, inner in below.items() if len(inner - {None}) > 1]:
-        findings.notes.append(f"The folders inside {some(divided, 3)} are not classes of their own.")
+def _top_splits(below: dict[str, set[str | None]], names: list[str], level: int) -> dict[str, Split]:
+    """The part that each top folder belongs to. Empty if they are all classes."""
+    splits = splits_of(below)
+    others = [top for top in below if top not in splits]
+    trained = [top for top, split in splits.items() if split == "train"]
+    if len(trained) > 1:
+        raise LeaflightError(f"There are several training folders: {some(trained)}. Choose with --data.image_folder.")
+    if not splits:
+        return {}
+    if not trained and not others:
+        return splits | {max(splits, key=splits.__getitem__): "train"}  # val/ beside test/
+    if len(splits) == 1 and others and len(main := trained or others) == 1:
+        # train/ beside bus/, or test/ beside control/, is a class, unless the would-be training folder has labels.
+        labels = labels_in_names([name for name in names if _component(name, level) == main[0]], None)
+        has_labels = len(below[main[0]] - {None}) > 1 or (is_convincing(labels) and len(set(labels) - {None}) > 1)
+        if not has_labels and not is_id_name(main[0]):
+            return {}
+    # Without a training folder, val/ and test/ lie beside the class folders.
+    return splits if trained else splits | dict.fromkeys(others, _TRAIN)
+
+
+def _check_subfolders(names: list[str], labels: list[str | None], options: LayoutOptions, findings: Findings) -> None:
+    """With day1/cat, day1/dog, day2/cat and day2/dog, either level may be the classes."""
+    inside = defaultdict(set)
+    for folder, label in set(zip(map(folder_of, names), labels, strict=True)):
+        if label and (inner := folder.rpartition("/")[2]) != label and not splits_of([inner]):
+            inside[label].add(inner)
+    if not (divided := sorted(label for label, inner in inside.items() if len(inner) > 1)):
+        return
+    uses = Counter(name for inner in inside.values() for name in inner)
+    if options.layout == "auto" and not options.classes and (shared := sorted(n for n in uses if uses[n] > 1)):
+        raise LeaflightError(
+            f"The classes could be the folders {some(sorted(inside), 3)}, or {some(shared, 3)} inside them. Choose the "
+            "outer ones with --data.layout folders, or the inner ones with --data.label_pattern '([^/]+)/[^/]+$'."
+        )
+    findings.notes.append(f"The folders inside {some(divided, 3)} are not classes of their own.")

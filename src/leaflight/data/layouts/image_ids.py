@@ -5,17 +5,19 @@ Every leniency is decided for a whole column, never for one row, so a missing fi
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from leaflight.data.layouts.files import IMAGE_SUFFIX, READABLE_SUFFIX, Files, common_folder, folder_of
-from leaflight.data.layouts.names import Split, composed, is_id_name, splits_of, words
+from leaflight.data.layouts.names import Split, composed, is_id_name, is_label_name, splits_of, words
 from leaflight.data.layouts.options import LayoutOptions
 from leaflight.data.layouts.table import Table
 from leaflight.errors import LeaflightError, some
 
 _PROBED_ROWS = 1000
+_PROBED_CELLS = 1_000_000
 
 
 def _as_path(image_id: str) -> str:
@@ -24,6 +26,22 @@ def _as_path(image_id: str) -> str:
 
 def _stem(name: str) -> str:
     return IMAGE_SUFFIX.sub("", name)
+
+
+def _loosely(name: str) -> str:
+    # NFKC makes plain spaces of the unbreakable ones in pasted cells and in the names of macOS screenshots.
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def _rank(column: str, first_cell: str) -> tuple[bool, ...]:
+    """How much a column looks like ids. A row counter or a numeric label also fits files named 1.jpg and 2.jpg."""
+    counts_rows = " ".join(words(column)) in ("", "column", "unnamed", "index", "row", "no", "nr", "n")
+    return (
+        bool(IMAGE_SUFFIX.search(first_cell)),
+        is_id_name(column) and words(column) != ["id"],
+        is_id_name(column),
+        not counts_rows and not is_label_name(column),
+    )
 
 
 class ImageFinder:
@@ -63,13 +81,13 @@ class ImageFinder:
         if depth not in self._by_depth:
             index = self._by_depth[depth] = defaultdict(list)
             for name in self.files.images:
-                index["/".join(_stem(name).casefold().split("/")[-depth:])].append(name)
-        return self._by_depth[depth].get(path.casefold(), [])
+                index["/".join(_loosely(_stem(name)).split("/")[-depth:])].append(name)
+        return self._by_depth[depth].get(_loosely(path), [])
 
     def _matches(self, path: str, any_suffix: bool) -> list[str]:
         found = self._ending_in(stem := _stem(path))
         if stem != path and not any_suffix:
-            found = [name for name in found if name.casefold().endswith(path.casefold())]
+            found = [name for name in found if _loosely(name).endswith(_loosely(path))]
         return found
 
     def _candidates(self, ids: Sequence[str], folder: Path) -> list[list[str]]:
@@ -118,20 +136,27 @@ class ImageFinder:
         """The column that names images, if any does."""
         if options.id_column and (given := table.find_column(options.id_column)):
             return given
-        if not (hits := self._count_hits(table, _PROBED_ROWS) or self._count_hits(table, None)):
+        hits = self._count_hits(table, _PROBED_ROWS)
+        # The images may be only those of later rows.
+        if not (hits := hits or self._count_hits(table, _PROBED_CELLS // len(table.header))):
             return None
-        # A row counter or a numeric label also fits files named 1.jpg and 2.jpg, so the header has a say.
+        cells = table.text(_PROBED_ROWS)
         plausible = [column for column, count in hits.items() if 2 * count >= max(hits.values())]
-        best = max(
-            plausible,
-            key=lambda column: (
-                bool(IMAGE_SUFFIX.search(table.text(1)[column].iloc[0])),
-                is_id_name(column) and words(column) != ["id"],
-                is_id_name(column),
-                words(column) not in (["column"], ["unnamed"], ["index"]),
-                hits[column],
-            ),
-        )
+        ranks = {column: _rank(column, cells[column].tolist()[0]) for column in plausible}
+        rivals = [column for column, rank in ranks.items() if rank == max(ranks.values())]
+        best = max(rivals, key=hits.__getitem__)
+        if len(rivals) > 1 and not options.id_column:
+            named = {column: self._candidates(cells[column].tolist(), table.folder) for column in rivals}
+            close = [column for column in rivals if hits[column] >= 0.9 * hits[best]]
+            if any(
+                ours and theirs and not set(ours) & set(theirs)
+                for column in close
+                for ours, theirs in zip(named[best], named[column], strict=True)
+            ):
+                raise LeaflightError(
+                    f"Several columns of {table.name} name images: {some(map(repr, close))}. "
+                    "Choose with --data.id_column."
+                )
         title = table.header[table.columns.index(best)].strip()
         if title and (IMAGE_SUFFIX.search(title) or (not is_id_name(title) and self._matches(_as_path(title), False))):
             place = table.columns.index(best)
@@ -139,7 +164,7 @@ class ImageFinder:
             return table.columns[place]
         return best
 
-    def _count_hits(self, table: Table, most: int | None) -> dict[str, int]:
+    def _count_hits(self, table: Table, most: int) -> dict[str, int]:
         cells = table.text(most)
         hits = {}
         for column in cells.columns:

@@ -55,10 +55,19 @@ def _parse_list(cell: str) -> Labels:
     return split_cell(inside, " " if re.fullmatch(r"[\d\s]+", inside) else ",")
 
 
+def _are_lists(cells: list[str]) -> bool:
+    lists = [cell for cell in cells if _LIST.fullmatch(cell)]
+    # Among plain names, [unknown] is one more name.
+    return 2 * len(lists) > len(cells) or any(re.search("['\",]|^..$", cell) for cell in lists)
+
+
 def _separates(separator: str, cells: Collection[str], known: Collection[str], multilabel: bool) -> bool:
     """Whether a space or a comma separates labels, judged by how the pieces recur in other cells."""
     pieces = {cell: split_cell(cell, separator) for cell in cells}
     compound = {cell: names for cell, names in pieces.items() if len(names) > 1 and cell not in known}
+    if separator == ",":
+        # Pepper,_bell is one name whose spaces were replaced.
+        compound = {cell: names for cell, names in compound.items() if ",_" not in cell or names[-1] in cells}
     if not compound:
         return False
     alone = {names[0] for names in pieces.values() if len(names) == 1} | set(known)
@@ -68,12 +77,13 @@ def _separates(separator: str, cells: Collection[str], known: Collection[str], m
         cell
         for cell, names in compound.items()
         if (any if separator == "," else all)(name in alone for name in names)
-        or (separator == " " and all(name in alone or "_" in name for name in names))
+        or (separator == " " and all(name in alone or ("_" in name and uses[name] > 1) for name in names))
     ]
     isolated = [
         cell for cell, names in compound.items() if all(uses[name] == 1 and name not in alone for name in names)
     ]
-    recombined = len(pieces) > len(uses) and len({len(names) for names in pieces.values()}) > 1
+    # More combinations than words, of several lengths, are tags. Those of one length are a grid: ripe pear, raw plum.
+    recombined = len(pieces) > len(uses) and len({len(names) for names in compound.values()}) > 1
     if recombined or (separator == "," and (clear or multilabel)):
         return True
     if not isolated and (multilabel or 2 * len(clear) >= len(compound)):
@@ -101,7 +111,7 @@ def label_parser(
     unknown = [cell for cell in distinct if cell not in known]
     if separator == "none":
         separator = None
-    elif separator is None and any(_LIST.fullmatch(cell) for cell in unknown):
+    elif separator is None and _are_lists(unknown):
         return (lambda cell: _parse_list(cell) if _LIST.fullmatch(cell) else _distinct([cell])), "as lists"
     elif separator is None and multilabel is not False:
         separator = "".join(mark for mark in "|;" if any(mark in cell for cell in unknown)) or next(

@@ -8,11 +8,10 @@ import pandas as pd
 
 from leaflight.data.layouts.label_cells import label_parser
 from leaflight.data.layouts.names import Split, is_id_name, is_label_name, splits_of, words
-from leaflight.data.layouts.table import rows_named
+from leaflight.data.layouts.table import NUMBER, rows_named
 from leaflight.errors import LeaflightError, some
 
-_ONE = r"1([.,]0+)?|true|yes|y|x"
-_ZERO = r"0([.,]0+)?|false|no|n"
+_FLAG_WORDS = {"true": 1, "yes": 1, "y": 1, "x": 1, "false": 0, "no": 0, "n": 0}
 _SUBJECT_WORDS = re.compile(r"species|breed|diagnosis|disease|diseases|variety|emotion|digit|finding|findings")
 _BOOKKEEPING_WORDS = re.compile(
     r"date|time|timestamp|datetime|year|month|created|updated|site|location|source|camera|photographer|author"
@@ -23,9 +22,8 @@ _DATE_OR_FRACTION = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?|[+-]?\
 
 
 def _flag(cell: str) -> float:
-    if re.fullmatch(_ONE, cell, re.IGNORECASE):
-        return 1
-    return 0 if re.fullmatch(_ZERO, cell, re.IGNORECASE) else np.nan
+    value = float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else _FLAG_WORDS.get(cell.casefold(), np.nan)
+    return value if value in (0, 1) else np.nan
 
 
 def flags(column: pd.Series) -> np.ndarray:
@@ -49,7 +47,7 @@ def indicator_matrix(cells: pd.DataFrame, name: str) -> np.ndarray:
 
 def split_column(cells: pd.DataFrame, name: str, taken: Sequence[str]) -> tuple[str, list[Split]] | None:
     """The column that assigns rows to training, validation and test, and each row's part."""
-    for column in cells.columns.difference(taken, sort=False):
+    for column in cells.columns.difference(list(taken), sort=False):
         if words(column) in (["is", "valid"], ["is", "val"]) and not np.isnan(held_out := flags(cells[column])).any():
             return column, ["val" if flag else "train" for flag in held_out]
         distinct = cells[column].unique().tolist()
@@ -98,28 +96,34 @@ def _grouping(cells: pd.DataFrame, columns: list[str]) -> bytes:
     return bytes(pd.factorize(cells[columns[0]].map(labels))[0].tobytes())
 
 
+def _indicator_columns(cells: pd.DataFrame, columns: list[str]) -> list[str]:
+    """The 0/1 columns that are classes. Their names decide only as a last resort: fruit may be dates."""
+    every = [column for column in columns if _is_indicator(cells[column])]
+    if len(every) > 2 and (np.nansum([flags(cells[column]) for column in every], axis=0) == 1).all():
+        return every
+    if len(family := [column for column in every if is_label_name(column)]) > 1:
+        return family
+    places = [place for place, column in enumerate(every) if not _is_bookkeeping(column)]
+    return every[places[0] : places[-1] + 1] if places else []
+
+
 def _readings(cells: pd.DataFrame) -> list[list[str]]:
     """Each set of columns that could be the labels."""
     columns = [column for column in cells.columns if (cells[column] != "").any()]
     telling = [column for column in columns if not _is_bookkeeping(column)]
-    indicators = [column for column in telling if _is_indicator(cells[column])]
-    named = [column for column in telling if is_label_name(column)]
-    # label_cat and label_dog are 0/1 columns, not rivals.
-    if named and not (len(named) > 1 and set(named) <= set(indicators)):
+    indicators = _indicator_columns(cells, columns)
+    # Among 0/1 columns, label_cat and price_tag are classes, but `target` is the label.
+    classes = {column for column in indicators if len(indicators) > 1 and not column.isalpha()}
+    if named := [column for column in telling if is_label_name(column) and column not in classes]:
         return [[column] for column in named]
-    if named and all(len(words(column)) == 1 and column.isalpha() for column in named):
-        return [[column] for column in named]
-    if len(indicators) > 1:
-        # A 0/1 column between the others is a class whatever its name: fruit may be dates.
-        places = [columns.index(column) for column in indicators]
-        between = columns[min(places) : max(places) + 1]
-        indicators = named or [column for column in between if _is_indicator(cells[column])]
     others = [column for column in telling if column not in indicators and _could_be_classes(cells[column])]
     subjects = [column for column in others if any(_SUBJECT_WORDS.fullmatch(word) for word in words(column))]
     if subjects and len(indicators) < 2:
         return [[column] for column in subjects]
     readings = [[column] for column in subjects or others] + ([indicators] if indicators else [])
-    return readings or ([telling] if len(telling) == 1 else [])
+    # An id or a name that recurs may be that of the animal or person in the picture.
+    last = telling or [column for column in columns if is_id_name(column) and _could_be_classes(cells[column])]
+    return readings or ([last] if len(last) == 1 else [])
 
 
 def find_label_columns(cells: pd.DataFrame, name: str) -> list[str]:

@@ -45,13 +45,22 @@ def read_label_table(
     main, findings = chosen["train"], Findings()
     if options.id_column:
         main.column(options.id_column, "id_column")
-    if _is_held_out(main, tables) and "train" in map(finder.split_of, finder.files.images) and not options.needs_table:
+    # A lone val.csv or test.csv does not label the images that lie outside its folder.
+    if (
+        _is_held_out(main, tables)
+        and len(set(map(finder.split_of, finder.files.images))) > 1
+        and not options.needs_table
+    ):
         return None
     rows, names = _read_rows(main, id_columns[main], tables.split_of(main), finder, options, findings)
     for split in ("val", "test"):
         if (held_out := chosen.get(split)) and split not in rows:
             rows[split] = _held_out_rows(held_out, id_columns[held_out], split, test_finder, findings)
-    if unused := [table.name for table in usable if all(table is not each.table for each in rows.values())]:
+    if "val" not in rows and (
+        unmatched := [each for each in tables.others if each not in id_columns and tables.split_of(each) == "val"]
+    ):
+        raise no_ids_error(unmatched[0], test_finder)
+    if unused := [table.name for table in tables.others if all(table is not each.table for each in rows.values())]:
         findings.notes.append(f"Tables that are not used: {some(unused)}.")
     columns, phrase = add_labelled_rows(findings, rows, options, tables.sample)
     if not options.needs_table and not any(map(is_label_name, columns)):
@@ -73,6 +82,9 @@ def _rows_with_ids(table: Table, id_column: str, findings: Findings) -> Rows:
         findings.notes.append(f"Ignored {rows_named(nameless)} of {table.name}, where {id_column!r} is empty.")
         findings.skipped += [(f"{table.name} row {number}", "no id") for number in nameless]
         cells = cells.drop(index=nameless)
+    if len(cells) > 1 and re.fullmatch(r"(?i)(grand )?totals?:?|sum:?", cells[id_column].tolist()[-1]):
+        findings.notes.append(f"Ignored row {cells.index[-1]} of {table.name}, which holds totals.")
+        cells = cells.iloc[:-1]
     ids = cells[id_column].tolist()
     return Rows(table, cells.drop(columns=id_column), Manifest(ids, [table.folder] * len(ids)))
 

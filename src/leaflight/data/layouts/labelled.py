@@ -7,13 +7,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from leaflight.data.layouts.arrays import read_arrays
+from leaflight.data.layouts.classes import assemble
 from leaflight.data.layouts.discovery import Discovery, discover
 from leaflight.data.layouts.files import folder_of
 from leaflight.data.layouts.folders import read_folders
 from leaflight.data.layouts.image_ids import ImageFinder
 from leaflight.data.layouts.label_table import no_ids_error, read_label_table
 from leaflight.data.layouts.labelled_rows import NoLabelsError
-from leaflight.data.layouts.layout import Findings, Layout, assemble
+from leaflight.data.layouts.layout import Findings, Layout
 from leaflight.data.layouts.names import is_label_name
 from leaflight.data.layouts.options import AUTOMATIC, LayoutOptions
 from leaflight.data.layouts.pixel_table import read_pixel_tables

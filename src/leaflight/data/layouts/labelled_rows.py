@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from leaflight.data.layouts.classes import given_classes, renames
 from leaflight.data.layouts.label_cells import AmbiguousSeparatorError, label_parser
 from leaflight.data.layouts.label_columns import find_label_columns, flags, indicator_matrix, split_column
-from leaflight.data.layouts.layout import Findings, Labels, Part, given_classes, renames
+from leaflight.data.layouts.layout import Findings, Labels, Part
 from leaflight.data.layouts.names import Split
 from leaflight.data.layouts.options import LayoutOptions
 from leaflight.data.layouts.table import Table, rows_named
@@ -20,6 +21,8 @@ from leaflight.errors import LeaflightError, some
 # Fewer images than this with differing rows look like mistakes, and more like a table with one row per label.
 _FEWEST_MULTILABEL_IMAGES = 3
 _FEWEST_MULTILABEL_SHARE = 0.05
+# What a spreadsheet shows where a formula found no label.
+_FORMULA_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
 
 
 class NoLabelsError(LeaflightError):
@@ -127,7 +130,7 @@ def _from_text(
     cells: dict[Split, pd.DataFrame], rows: dict[Split, Rows], options: LayoutOptions
 ) -> tuple[dict[Split, list[Labels | None]], str]:
     columns = {split: frame.iloc[:, 0] for split, frame in cells.items()}
-    distinct = [cell for cell in pd.concat(columns.values()).unique() if cell]
+    distinct = [cell for cell in pd.concat(columns.values()).unique() if cell and cell not in _FORMULA_ERRORS]
     known = {*given_classes(options), *renames(options)}
     meaning: dict[str, Labels]
     if not known.issuperset(distinct) and all(re.fullmatch(r"(?i)[01]([.,]0+)?|true|false", cell) for cell in distinct):

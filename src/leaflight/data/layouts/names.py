@@ -16,7 +16,7 @@ _SPLITS: dict[Split, str] = {
 _SPLIT_OF_WORD = {word: split for split, spellings in _SPLITS.items() for word in spellings.split()}
 _FILLERS = re.compile(
     r"images?|imgs?|photos?|pictures|files|set|data|dataset|split|labels?|public|private"
-    r"|jpe?g|png|tiff?|csv|tsv|gz|xlsx?|ods|parquet|zip"
+    r"|jpe?g|png|tiff?|csv|tsv|gz|xlsx?|parquet|zip"
 )
 _ID_WORDS = re.compile(r"id|ids|image|images|img|file|filename|fname|path|filepath|imageid|photo|picture")
 _LABEL_WORDS = re.compile(r"labels?|class|classes|classname|targets?|category|categories|tags?|truth")

@@ -24,7 +24,8 @@ class LayoutOptions:
         id_column: The column that names the images.
         label_columns: One label column, or several 0/1 columns.
         label_separator: What separates the labels in one cell. `"none"` never splits a cell.
-        label_pattern: A regular expression that is searched for in the file name. Its first group is the label.
+        label_pattern: A regular expression that is searched for in the file name, or in the relative path if it has
+            a slash. Its first group is the label.
         label_map: New names for labels. Labels that get the same name are merged.
         group_column: A column whose equal values stay on one side of a split.
         empty_labels: What a row without a label means: an `"error"`, a row to `"skip"`, or a multilabel image

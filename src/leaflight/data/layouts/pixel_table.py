@@ -73,8 +73,12 @@ def read_pixel_rows(table: Table, options: LayoutOptions) -> Rows:
         if len(broken := cells.index[filled & gaps.any(axis=1)]):
             raise LeaflightError(f"Pixels are missing or are not numbers in {rows_named(broken)} of {table.name}.")
         values, cells = values[filled], cells[filled]
-    id_column = table.find_column(options.id_column) if options.id_column else next(filter(is_id_name, cells), None)
-    if id_column and (options.id_column or cells[id_column].is_unique):
+    id_column = (
+        table.find_column(options.id_column)
+        if options.id_column
+        else next(filter(is_id_name, list(cells.columns)), None)
+    )
+    if id_column and id_column in cells and (options.id_column or cells[id_column].is_unique):
         ids, cells = cells[id_column].tolist(), cells.drop(columns=id_column)
     else:
         ids = [str(number) for number in range(1, len(cells) + 1)]
@@ -90,9 +94,9 @@ def read_pixel_tables(tables: Tables, options: LayoutOptions, *, beside_images: 
     if options.id_column:
         main.column(options.id_column, "id_column")
     rows: dict[Split, Rows] = {split: read_pixel_rows(table, options) for split, table in chosen.items()}
-    shape = np.shape(rows["train"].images.sources)[1:]
+    shape = np.asarray(rows["train"].images.sources).shape[1:]
     for each in rows.values():
-        if (other := np.shape(each.images.sources)[1:]) != shape:
+        if (other := np.asarray(each.images.sources).shape[1:]) != shape:
             raise LeaflightError(f"The images of {each.table.name} are {other}, but those of {main.name} are {shape}.")
     if divided := divide(rows["train"].cells, main, options, findings):
         everything = replace(rows["train"], cells=divided[0])

@@ -30,7 +30,7 @@ def as_images(array: np.ndarray, shape: Sequence[int] | None, name: str) -> np.n
         pixels = _unflatten(pixels, shape, name)
     if pixels.ndim == 3:
         return np.ascontiguousarray(pixels)
-    if pixels.shape[3] not in _CHANNELS:
+    if pixels.shape[3] not in _CHANNELS or (pixels.shape[1] in (1, 3) and pixels.shape[2:] == (4, 4)):
         if pixels.shape[1] not in _CHANNELS:
             raise LeaflightError(
                 f"{name} must have 1, 3 or 4 channels, first or last, but the shape is {pixels.shape}."

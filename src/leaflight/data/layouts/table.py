@@ -35,7 +35,7 @@ def find_header(head: Sequence[Row]) -> int:
     """The position of the header among the first non-empty rows, below any title."""
     filled = [[column for column, cell in enumerate(cells) if cell.strip()] for _, cells in head]
     usual = Counter(len(columns) for columns in filled).most_common(1)[0][0]
-    wide_enough = []
+    wide_enough: list[int] = []
     for position, (_, cells) in enumerate(head):
         if wide_enough and any(IMAGE_SUFFIX.search(cell.strip()) for cell in cells):
             break
@@ -56,10 +56,13 @@ class Table(ABC):
         header_row: The header's row number. Only later rows are data.
     """
 
-    def __init__(self, name: str, folder: Path, header: list[str], header_row: int) -> None:
+    def __init__(self, name: str, folder: Path, header: list[str], header_row: int, height: int) -> None:
         if len(header) > limits.TABLE_COLUMNS:
             raise LeaflightError(f"{name} has {len(header):,} columns. The limit is {limits.TABLE_COLUMNS:,}.")
+        if height > limits.TABLE_ROWS:
+            raise too_many_cells(name)
         self.name, self.folder, self.header, self.header_row = name, folder, header, header_row
+        self._height = height
 
     @abstractmethod
     def rows(self) -> Iterator[Row]:
@@ -99,7 +102,8 @@ class Table(ABC):
     def text(self, most: int | None = None, *, exact: bool = False) -> pd.DataFrame:
         """The first `most` rows, or all, as text indexed by row number. Empty rows and repeated headers are dropped."""
         width, header = len(self.header), [clean(cell) for cell in self.header]
-        most_rows = min(limits.TABLE_ROWS, limits.TABLE_CELLS // width)
+        if min(most or self._height, self._height) * width > limits.TABLE_CELLS:
+            raise too_many_cells(self.name)
         numbers, kept, overlong = [], [], []
         for number, typed in self.rows():
             cells = [clean(cell) for cell in typed]
@@ -109,8 +113,6 @@ class Table(ABC):
             if any(cells) and cells[:width] + padding != header:
                 numbers.append(number)
                 kept.append((typed if exact else cells)[:width] + padding)
-            if len(kept) > most_rows:
-                raise too_many_cells(self.name)
             if len(kept) == most:
                 break
         if overlong and most is None:
@@ -146,7 +148,7 @@ class FrameTable(Table):
     def __init__(self, name: str, folder: Path, frame: pd.DataFrame, header_row: int = 0) -> None:
         if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
             frame = frame.reset_index(allow_duplicates=True)
-        super().__init__(name, folder, [as_text(cell) for cell in frame.columns], header_row)
+        super().__init__(name, folder, [as_text(cell) for cell in frame.columns], header_row, len(frame))
         self._frame = frame.set_axis(range(header_row + 1, header_row + 1 + len(frame)))
 
     def treat_header_as_data(self) -> None:

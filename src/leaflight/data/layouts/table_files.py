@@ -45,7 +45,7 @@ def open_tables(path: Path, name: str, encoding: str | None) -> list[Table]:
         _check_bytes(name, path.stat().st_size)
         if path.suffix.lower() == ".parquet":
             return [_open_parquet(path, name)]
-        if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
+        if path.suffix.lower() in (".xlsx", ".xlsm", ".xls"):
             return _open_workbook(path, name)
         return [DelimitedTable(path, name, encoding)]
 
@@ -84,7 +84,7 @@ def _open_workbook(path: Path, name: str) -> list[Table]:
     tables: list[Table] = []
     with CalamineWorkbook.from_path(path) as book:
         for sheet in book.sheet_names:
-            cells = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+            cells = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
             texts = ((number, [as_text(cell) for cell in row]) for number, row in enumerate(cells, 1))
             if head := list(islice((row for row in texts if any(map(str.strip, row[1]))), HEAD_ROWS)):
                 header_row, header = head[find_header(head)]
