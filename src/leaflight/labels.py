@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
 from leaflight.errors import LeaflightError, some
+
+if TYPE_CHECKING:  # Reading a layout needs no torch, which takes seconds to import.
+    from torch import Tensor
 
 Task = Literal["binary", "multiclass", "multilabel"]
 SEPARATOR = "|"
@@ -68,3 +71,59 @@ class LabelSpace:
     def decode(self, targets: np.ndarray) -> list[str]:
         """Name the classes in each row of an N x C matrix, joined by `|`."""
         return [SEPARATOR.join(self.classes[column] for column in np.flatnonzero(row)) for row in targets]
+
+    def loss_targets(self, targets: np.ndarray) -> np.ndarray:
+        """Targets as PyTorch's losses take them: class numbers, or a float matrix for a multilabel task."""
+        return targets.argmax(axis=1) if self.exclusive else targets.astype(np.float32)
+
+    def as_matrix(self, targets: "Tensor") -> "Tensor":
+        """The float N x C form of class numbers. A matrix stays as it is."""
+        if targets.ndim == 2:
+            return targets.float()
+        return targets.new_zeros(len(targets), len(self.classes)).float().scatter(1, targets.long()[:, None], 1.0)
+
+    def activate(self, logits: "Tensor") -> "Tensor":
+        """Probabilities, in float32 at least: ties in half precision spoil ROC curves."""
+        logits = logits.float() if logits.element_size() < 4 else logits
+        return logits.softmax(dim=1) if self.exclusive else logits.sigmoid()
+
+    def logits(self, probabilities: "Tensor") -> "Tensor":
+        """Finite logits that `activate` turns back into these probabilities."""
+        logs = probabilities.clamp(min=1e-30).log()
+        return logs if self.exclusive else logs - (1 - probabilities).clamp(min=1e-7).log()
+
+    def decide(self, probabilities: np.ndarray, thresholds: np.ndarray | float = 0.5) -> np.ndarray:
+        """The predicted classes as a boolean N x C matrix. Thresholds apply to a multilabel task only."""
+        likeliest = np.arange(len(self.classes)) == probabilities.argmax(axis=1)[:, None]
+        if self.exclusive:
+            return likeliest
+        passed = probabilities >= thresholds
+        return passed if self.allow_empty else passed | (likeliest & ~passed.any(axis=1, keepdims=True))
+
+    def log_losses(self, probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Each image's log loss, clipped as in scikit-learn. A multilabel task averages over its labels."""
+        probabilities = probabilities.astype(np.float64)
+        likelihoods = np.where(targets, probabilities, 1.0 if self.exclusive else 1 - probabilities)
+        losses = -np.log(likelihoods.clip(min=np.finfo(np.float64).eps))
+        return losses.sum(axis=1) if self.exclusive else losses.mean(axis=1)
+
+    def outcomes(self, targets: "Tensor", logits: "Tensor") -> tuple["Tensor", "Tensor"]:
+        """Targets and log-probabilities, with outcomes that exclude each other on the last axis.
+
+        Those are the classes themselves (N x C), or for a multilabel task each label's absence and presence (N x C x 2).
+        """
+        if not self.exclusive:
+            present = logits.new_ones(2).cumsum(dim=0) - 1  # 0 and 1, with no copy from the host
+            targets, logits = (targets[..., None] - 1 + present).abs(), logits[..., None] * present
+        return targets, logits.log_softmax(dim=-1)
+
+    def balancing_weights(self, targets: np.ndarray) -> list[float]:
+        """A weight for each class that makes it count as much as the others, or as much as its own absence."""
+        counts = targets.sum(axis=0).clip(min=1)
+        weights = len(targets) / len(self.classes) / counts if self.exclusive else (len(targets) - counts) / counts
+        return weights.round(4).tolist()
+
+    def prior_logits(self, targets: np.ndarray) -> np.ndarray:
+        """The logits of a model that knows only how common each class is."""
+        shares = (targets.sum(axis=0) + 1) / (len(targets) + 2)
+        return np.log(shares / shares.mean() if self.exclusive else shares / (1 - shares))

@@ -1,6 +1,7 @@
 """Where leaflight writes, and writing so that a reader never sees half a file."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +20,15 @@ def cache_folder() -> Path:
 def refuse_inside(target: Path, data: Path) -> None:
     """Keep the promise that nothing is written inside the user's data."""
     if target.resolve().is_relative_to(data.resolve()):
-        raise LeaflightError(f"{target} is inside the data, {data}, where leaflight never writes. Choose another place.")
+        raise LeaflightError(
+            f"{target} is inside the data, {data}, where leaflight never writes. Choose another place."
+        )
+
+
+def require_space(folder: Path, size: int) -> None:
+    """Stop now, rather than after the work, if an existing folder's disk cannot take `size` bytes."""
+    if (free := shutil.disk_usage(folder).free) < size:
+        raise LeaflightError(f"{folder} needs {size / 1e6:,.0f} MB, but its disk has only {free / 1e6:,.0f} MB free.")
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""What can be learnt of a data set without training a network."""

@@ -1,0 +1,54 @@
+"""The `leaflight` program. This file imports little, so that `--help` is instant."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+
+from leaflight.errors import LeaflightError
+
+# Each command is the function of its name in a module of this package, which takes the remaining arguments.
+COMMANDS = {
+    "demo": ("fit", "Train on scikit-learn's handwritten digits, with no download."),
+    "fit": ("fit", "Train on labelled images, and write a run folder."),
+    "validate": ("use", "Score a run on its validation images."),
+    "test": ("use", "Score a run on labelled images that it has never seen."),
+    "predict": ("use", "Write predictions for an image, a folder or a table."),
+    "explore": ("explore", "Report on the data: counts, colours, duplicates and probable label errors."),
+    "baseline": ("baseline", "Score simple scikit-learn models on the split that fit uses."),
+    "compare": ("compare", "Set runs side by side, and say which differences are beyond noise."),
+    "export": ("export", "Write a run as one ONNX file."),
+    "cache": ("housekeeping", "Show or clear the cache of decoded images."),
+    "plugins": ("housekeeping", "List the installed backbones and samplers."),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command. A user's mistake ends in one message and a non-zero exit."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    parser = argparse.ArgumentParser(
+        prog="leaflight",
+        description="Labelled images in; a strong model, honest scores and a report out.",
+        epilog="`leaflight COMMAND --help` lists a command's options.",
+    )
+    parser.add_argument("--version", action="version", version=version("leaflight"))
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, (_, summary) in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    command = parser.parse_args(arguments[:1] or ["--help"]).command
+    log = logging.getLogger("leaflight")
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stdout)], False
+    log.setLevel(logging.INFO)
+    try:
+        getattr(import_module(f"leaflight.cli.{COMMANDS[command][0]}"), command)(arguments[1:])
+    except (LeaflightError, OSError) as error:
+        sys.exit(f"leaflight: error: {error}")
+    except KeyboardInterrupt:
+        print("leaflight: interrupted.", file=sys.stderr)
+        sys.exit(130)
+    except (RuntimeError, MemoryError) as error:
+        if isinstance(error, RuntimeError) and not any(s in str(error) for s in ("out of memory", "allocate memory")):
+            raise
+        sys.exit("leaflight: error: Out of memory. Lower --data.batch_size, or else --data.image_size.")

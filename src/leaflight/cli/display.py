@@ -1,0 +1,33 @@
+"""What commands print."""
+
+import logging
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+
+from leaflight.errors import some
+from leaflight.evaluation.scores import HEADLINES, headlines
+
+log = logging.getLogger("leaflight")
+
+
+class EpochLines(Callback):
+    """Progress as one line an epoch, for logs and pipes, where a bar would be noise."""
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.is_global_zero and not trainer.sanity_checking:
+            scores = trainer.callback_metrics
+            log.info(
+                f"Epoch {trainer.current_epoch + 1} of {trainer.max_epochs}: "
+                f"validation loss {scores['val_loss']:.4f}, accuracy {scores['val_accuracy']:.4f}"
+            )
+
+
+def print_scores(title: str, scores: dict[str, Any]) -> None:
+    """A table of the headline scores and their intervals."""
+    print(f"\n{title}, {scores['images']:,} images")
+    for name, value in headlines(scores).items():
+        low, high = scores["intervals"][name]
+        print(f"  {name:<11}{value:.4f}   95% interval {low:.4f} to {high:.4f}   {HEADLINES[name]}")
+    if undefined := [name for name, row in scores["per_class"].items() if row["auc"] is None]:
+        print(f"  These images cannot define a score for {some(undefined)}, which the means leave out.")

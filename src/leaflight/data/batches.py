@@ -1,0 +1,84 @@
+"""Batches made by indexing an `ImageSet`, and the order of their rows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils import data
+
+from leaflight.data.imageset import ImageSet
+
+
+class Batch(NamedTuple):
+    """Images as N x 3 x H x W, targets as PyTorch's losses take them, and the images' row numbers in their set.
+
+    Images are uint8 until augmentation makes them floats from 0 to 1.
+    """
+
+    images: Tensor
+    targets: Tensor
+    rows: Tensor
+
+
+@runtime_checkable
+class Sampler(Protocol):
+    """Chooses the training rows of one epoch. This is what an entry point in `leaflight.samplers` returns."""
+
+    def __call__(self, targets: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Row numbers in any order, repeats allowed, and equally many on every call.
+
+        Args:
+            targets: The training rows' classes, as a boolean N x C matrix.
+            random: The only source of chance to use, so that every process and a resumed run draw the same rows.
+        """
+        ...
+
+
+def as_tensor(pixels: np.ndarray) -> Tensor:
+    """N x H x W x 3 pixels as an N x 3 x H x W view, which is PyTorch's channels-last format."""
+    return torch.from_numpy(pixels).permute(0, 3, 1, 2)
+
+
+class Batches(data.Dataset[Batch]):
+    """A data set whose loader fetches each batch in one step."""
+
+    def __init__(self, images: ImageSet, targets: np.ndarray | None) -> None:
+        self.images = images
+        self.targets = np.full(len(images), -1) if targets is None else targets
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, row: int) -> Batch:
+        return Batch(*(field[0] for field in self.__getitems__([row])))
+
+    def __getitems__(self, rows: list[int]) -> Batch:
+        numbers = np.asarray(rows)
+        return Batch(as_tensor(self.pixels(numbers)), torch.from_numpy(self.targets[numbers]), torch.tensor(rows))
+
+    def pixels(self, rows: np.ndarray) -> np.ndarray:
+        return self.images.pixels(rows)
+
+
+def already_collated(batch: Batch) -> Batch:
+    return batch
+
+
+class EpochOrder(data.DistributedSampler[int]):
+    """This process's share of an epoch's rows, which depend only on the seed and the epoch.
+
+    Lightning calls `set_epoch`, and leaves a `DistributedSampler` in place on several devices.
+    """
+
+    def __init__(self, targets: np.ndarray, sampler: Sampler | None, seed: int, rank: int, processes: int) -> None:
+        self.targets, self.choose, self.seed, self.epoch = targets, sampler, seed, 0
+        super().__init__(self._rows(), num_replicas=processes, rank=rank, seed=seed)  # type: ignore[arg-type]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(np.resize(self._rows(), self.total_size)[self.rank :: self.num_replicas].tolist())
+
+    def _rows(self) -> np.ndarray:
+        random = np.random.default_rng([self.seed, self.epoch])
+        return random.permutation(self.choose(self.targets, random) if self.choose else np.arange(len(self.targets)))

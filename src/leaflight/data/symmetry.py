@@ -1,0 +1,53 @@
+"""Decide from the pixels whether flipping an image keeps its class."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from leaflight.data.imageset import ImageSet
+from leaflight.sizes import TINY_SIDE
+
+SAMPLE = 512
+# Mean difference between channels, of 255, below which a set counts as grey.
+LEAST_COLOUR = 4
+# The share of an image in one tone, above which it counts as a mark on a plain ground.
+MOST_PLAIN = 0.5
+# The share of a class's lopsidedness that its images have in common, above which the class has a direction.
+MOST_SHARED = 0.1
+
+
+def safe_flips(images: ImageSet) -> tuple[bool, bool]:
+    """Whether to mirror, and whether to turn upside down.
+
+    Writing is never flipped: that rules out images that are tiny, grey, or marks on a plain ground. Photos are flipped
+    unless some class leans one way, as arrows and road signs do.
+    """
+    rows = np.sort(np.random.default_rng(0).permutation(len(images))[:SAMPLE])
+    side = images.pixels(rows[:1]).shape[1]
+    if side <= TINY_SIDE:
+        return False, False
+    step = side // 32
+    sample = np.concatenate([images.pixels(chunk)[:, ::step, ::step].copy() for chunk in np.array_split(rows, 16)])
+    pixels = torch.from_numpy(sample).float()
+    grey = pixels.mean(dim=3)
+    tones = grey.flatten(1)
+    plain = ((tones - tones.median(dim=1, keepdim=True).values).abs() < 8).float().mean(dim=1).median()
+    if (pixels - grey[..., None]).abs().mean() < LEAST_COLOUR or plain > MOST_PLAIN:
+        return False, False
+    thumbnails = F.adaptive_avg_pool2d(pixels.permute(0, 3, 1, 2), 8)
+    assert images.manifest.targets is not None
+    classes = torch.from_numpy(images.manifest.targets[rows]).T
+    mirror, upside_down = (not _has_direction(thumbnails - thumbnails.flip(axis), classes) for axis in (3, 2))
+    return mirror, mirror and upside_down
+
+
+def _has_direction(lopsidedness: torch.Tensor, classes: torch.Tensor) -> bool:
+    """Whether the images of a class differ from their flipped selves in the same way, beyond chance."""
+    directions = F.normalize(lopsidedness.flatten(1), dim=1)
+    counts = classes.sum(dim=1)
+    pairs = (counts * (counts - 1)).float()
+    # The sum of the cosines between all pairs of a class, without forming the pairs.
+    agreement = (classes.float() @ directions).square().sum(dim=1) - classes.float() @ directions.square().sum(dim=1)
+    # Many small classes can show together what none shows alone.
+    pairs, agreement = torch.cat([pairs, pairs.sum()[None]]), torch.cat([agreement, agreement.sum()[None]])
+    return bool((agreement > MOST_SHARED * pairs + 2 * pairs.sqrt()).any())

@@ -1,0 +1,1 @@
+"""Predictions, and everything that is computed from them."""

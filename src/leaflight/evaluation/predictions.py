@@ -1,0 +1,91 @@
+"""What a model said about a list of images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from leaflight.errors import LeaflightError, some
+from leaflight.labels import SEPARATOR, LabelSpace
+from leaflight.spreadsheet import read_csv
+
+PROBABILITY_PREFIX = "prob_"
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """Probabilities and decisions, with the truth where it is known. Matrices are N x C, in the order of `labels`."""
+
+    labels: LabelSpace
+    ids: Sequence[str]
+    probabilities: np.ndarray
+    decisions: np.ndarray
+    targets: np.ndarray | None = None
+    folds: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def truth(self) -> np.ndarray:
+        """The targets, for work that cannot do without them."""
+        if self.targets is None:
+            raise ValueError("These predictions have no targets.")
+        return self.targets
+
+    def take(self, rows: np.ndarray) -> "Predictions":
+        """The predictions with the given row numbers."""
+        return Predictions(
+            self.labels,
+            [self.ids[row] for row in rows],
+            self.probabilities[rows],
+            self.decisions[rows],
+            None if self.targets is None else self.targets[rows],
+            None if self.folds is None else self.folds[rows],
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Predictions"]) -> "Predictions":
+        """Held-out predictions of several folds as one."""
+        names = ("probabilities", "decisions", "targets", "folds")
+        arrays = [np.concatenate([getattr(part, name) for part in parts]) for name in names]
+        return cls(parts[0].labels, [image_id for part in parts for image_id in part.ids], *arrays)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A table of `id`, then `fold` and `truth` where known, `prediction` and `prob_<class>`."""
+        columns: dict[str, object] = {"id": list(self.ids)}
+        if self.folds is not None:
+            columns["fold"] = self.folds
+        if self.targets is not None:
+            columns["truth"] = self.labels.decode(self.targets)
+        columns["prediction"] = self.labels.decode(self.decisions)
+        # Widened, so that a CSV holds the very numbers that were scored.
+        columns.update(zip(_probability_columns(self.labels), self.probabilities.astype(np.float64).T, strict=True))
+        return pd.DataFrame(columns)
+
+    @classmethod
+    def read(cls, path: Path, labels: LabelSpace) -> "Predictions":
+        """Read a `validation.csv` back."""
+        frame = read_csv(path)
+        if missing := [name for name in _probability_columns(labels) if name not in frame]:
+            raise LeaflightError(f"{path} is for other classes: it lacks {some(missing)}.")
+
+        def encode(cells: Sequence[str]) -> np.ndarray:
+            return labels.encode(
+                [[cell] if labels.exclusive else filter(None, cell.split(SEPARATOR)) for cell in cells]
+            )
+
+        return cls(
+            labels,
+            list(frame["id"]),
+            frame[_probability_columns(labels)].to_numpy().astype(np.float64),
+            encode(frame["prediction"]),
+            encode(frame["truth"]),
+            frame["fold"].to_numpy().astype(int),
+        )
+
+
+def _probability_columns(labels: LabelSpace) -> list[str]:
+    return [PROBABILITY_PREFIX + name for name in labels.classes]

@@ -1,0 +1,33 @@
+"""Write a heat map beside each image that a model predicts."""
+
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+from PIL import Image
+
+from leaflight.data.layouts import LayoutOptions
+from leaflight.inference.heatmaps import BATCH_SIZE, heat_maps, overlay
+from leaflight.inference.predictor import Predictor
+from leaflight.storage import atomic_write
+
+
+def write_heat_maps(
+    predictor: Predictor, images: Any, folder: str | os.PathLike[str], options: LayoutOptions | None = None
+) -> None:
+    """For each readable image, write `<id>.png`: the image as the model saw it, and the map of its likeliest class.
+
+    `images` is anything that `Predictor.predict` takes. Slashes in an id are written as `%2F`.
+    """
+    for chunk in predictor.decode(predictor.manifest_of(images, options)):
+        classes = predictor.predict_set(chunk).probabilities.argmax(axis=1)
+        for start in range(0, len(chunk), BATCH_SIZE):
+            rows = np.arange(start, min(start + BATCH_SIZE, len(chunk)))
+            pixels = chunk.pixels(rows)
+            maps = np.mean([heat_maps(model, pixels, classes[rows]) for model in predictor.models], axis=0)
+            for row, pair in zip(rows, np.concatenate([pixels, overlay(pixels, maps)], axis=2), strict=True):
+                name = "".join(c if c.isalnum() else quote(c, safe=" ") for c in chunk.manifest.ids[row])
+                with atomic_write(Path(folder, f"{name}.png")) as partial:
+                    Image.fromarray(pair).save(partial, "png")

@@ -1,0 +1,354 @@
+"""The LightningModule: normalisation, backbone, thresholds and one shared step."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, replace
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from lightning import Callback, LightningModule
+from lightning.pytorch.loggers import WandbLogger
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+from torchmetrics import MetricCollection
+
+from leaflight.errors import LeaflightError
+from leaflight.evaluation.calibration import soften
+from leaflight.evaluation.predictions import Predictions
+from leaflight.evaluation.scores import headlines, score
+from leaflight.labels import LabelSpace, Task
+from leaflight.models import checkpoint as stored
+from leaflight.models import hardware, recipe
+from leaflight.models.backbones import TimmBackbone, create_backbone
+from leaflight.models.epoch import EpochOutputs
+from leaflight.models.losses import Loss, LossName
+from leaflight.models.regularisation import l2_penalty
+from leaflight.sizes import PHOTO_SIZE, TINY_SIDE
+
+
+class ImageClassifier(LightningModule):
+    """A binary, multiclass or multilabel classifier of N x 3 x H x W images, uint8 or floats from 0 to 1.
+
+    An option left at None is chosen from the data and the hardware. A subclass can state other choices for those in
+    `defaults`, and can override `configure_backbone`, `configure_loss`, `configure_metrics` and `configure_optimizers`.
+
+    Args:
+        task: `binary`, `multiclass` or `multilabel`.
+        classes: The class names, in the order of the outputs.
+        backbone: The name of one of timm's networks or of a plugin, or in Python any module that returns features.
+            By default a pretrained ConvNeXt, or `small_cnn` for images of up to 64 pixels.
+        pretrained: Whether a named backbone starts from its published weights; it does by default.
+        backbone_options: Options for the named backbone.
+        image_size: The images' side. It is taken from an `ImageDataModule`.
+        freeze: How many of a timm backbone's first stages keep their weights: 2 of the default backbone, else none.
+        lr: The peak learning rate.
+        weight_decay: AdamW's weight decay.
+        l2: A penalty of half this times the squared weights, added to the loss; or one number for each layer.
+        loss: `cross_entropy` (the default), `focal` or `asymmetric`.
+        class_weights: A weight for each class, or `balanced`.
+        label_smoothing: The share of each target that is spread evenly.
+        centre_pixels: Subtract each pixel's mean over the training rows, in place of the backbone's normalisation.
+        bfloat16: Run the backbone in bfloat16. By default it does where the hardware is fast at that, unless the
+            Trainer has a half or double precision of its own.
+        monitor: The logged score that picks the best epoch: `val_log_loss` by default.
+        tta: Average predictions over flipped or shifted views, whichever suit the data.
+        calibrate: Fit a temperature on the validation images when a run ends.
+        tune_thresholds: Fit a threshold for each label of a multilabel task when a run ends.
+    """
+
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    mean: Tensor
+    std: Tensor
+    temperature: Tensor
+    thresholds: Tensor
+
+    def __init__(
+        self,
+        task: Task | None = None,
+        classes: Sequence[str] | None = None,
+        backbone: str | nn.Module | None = None,
+        *,
+        pretrained: bool | None = None,
+        backbone_options: dict[str, Any] | None = None,
+        image_size: int | None = None,
+        freeze: int | None = None,
+        lr: float | None = None,
+        weight_decay: float = 0.01,
+        l2: float | list[float] = 0.0,
+        loss: LossName | None = None,
+        class_weights: Literal["balanced"] | list[float] | None = None,
+        label_smoothing: float = 0.0,
+        centre_pixels: bool = False,
+        bfloat16: bool | None = None,
+        monitor: str | None = None,
+        tta: bool | None = None,
+        calibrate: bool = True,
+        tune_thresholds: bool = False,
+    ) -> None:
+        given = dict(locals())
+        super().__init__()
+        names = list(inspect.signature(ImageClassifier.__init__).parameters)[1:]
+        options = {name: self.defaults.get(name) if given[name] is None else given[name] for name in names}
+        if options["task"] is None or options["classes"] is None:
+            raise LeaflightError(
+                "Give the task and the classes: ImageClassifier(task=data.task, classes=data.classes)."
+            )
+        options["classes"] = [str(name) for name in options["classes"]]
+        options["pretrained"] = options["pretrained"] is not False
+        options["monitor"] = options["monitor"] or "val_log_loss"
+        options["loss"] = options["loss"] or "cross_entropy"
+        self._given_backbone = [options.pop("backbone")] if isinstance(options["backbone"], nn.Module) else []
+        self._keep({"backbone": None, **options})
+        self.labels = LabelSpace(options["task"], tuple(options["classes"]))
+        self.provenance = stored.Provenance()
+        self.register_buffer("temperature", torch.tensor(1.0))
+        self.register_buffer("thresholds", torch.full((len(self.labels.classes),), 0.5))
+        self._outputs = {"train": EpochOutputs(), "val": EpochOutputs(), "test": EpochOutputs()}
+        self._built_size: int | None = None
+        # The default backbone depends on the images' size, so without one it waits for the data.
+        if options["image_size"] or options.get("backbone") or self._given_backbone:
+            self.configure_model()
+
+    def configure_backbone(self) -> nn.Module:
+        """The module that turns normalised images into features. See `BackboneFactory` for what it may offer."""
+        if self._given_backbone:
+            return self._given_backbone[0]
+        options = self.hparams
+        if options["backbone"] is None:
+            options["backbone"] = recipe.default_backbone(self.image_size)
+        return create_backbone(
+            options["backbone"], self.image_size, options["pretrained"], options["backbone_options"] or {}
+        )
+
+    def configure_loss(self) -> nn.Module:
+        """The loss of logits and targets. Targets are class numbers, or a matrix if multilabel or mixed."""
+        weights = self.hparams["class_weights"]
+        weights = None if weights == "balanced" else weights
+        return Loss(self.labels, self.hparams["loss"], self.hparams["label_smoothing"], weights)
+
+    def configure_metrics(self) -> MetricCollection:
+        """Metrics to log beside the built-in scores. They get an epoch's probabilities and targets at once."""
+        return MetricCollection([])
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        """AdamW with one cycle of the learning rate."""
+        in_backbone = set(self.backbone.parameters())
+        head = [parameter for parameter in self.parameters() if parameter not in in_backbone]
+        lr = self.hparams["lr"]
+        head_lr = lr * recipe.HEAD_RATE_FACTOR if self.is_pretrained else lr
+        optimizer = recipe.adamw(self.backbone, head, lr, head_lr, self.hparams["weight_decay"])
+        scheduler = recipe.one_cycle(optimizer, int(self.trainer.estimated_stepping_batches))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+    def configure_callbacks(self) -> list[Callback]:
+        """The W&B dashboard, if the Trainer logs there."""
+        if not any(isinstance(logger, WandbLogger) for logger in self.trainer.loggers):
+            return []
+        from leaflight.tracking import Dashboard  # Only on request, as it imports wandb.
+
+        return [Dashboard()]
+
+    @property
+    def image_size(self) -> int:
+        return self.hparams["image_size"] or PHOTO_SIZE
+
+    @property
+    def is_pretrained(self) -> bool:
+        return self.hparams["pretrained"] and not getattr(self.backbone, "from_scratch", False)
+
+    def recommended_epochs(self, data: Any, devices: int = 1) -> int:
+        """The epochs that `leaflight fit` gives this model on an `ImageDataModule`."""
+        self._fit_size(data.image_size)
+        return recipe.default_epochs(max(1, len(data.parts.train) // data.batch_size // devices), self.is_pretrained)
+
+    def configure_model(self) -> None:
+        """Build the layers, unless they exist."""
+        if self._built_size is not None:
+            return
+        self._built_size = size = self.image_size
+        self.backbone = self.configure_backbone().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for name, uncentred in (("mean", 0.0), ("std", 1.0)):
+            values = uncentred if self.hparams["centre_pixels"] else getattr(self.backbone, name, 0.5)
+            side = size if self.hparams["centre_pixels"] and name == "mean" else 1
+            self.register_buffer(name, torch.as_tensor(values).view(-1, 1, 1).expand(3, side, side).clone())
+        modes = [(module, module.training) for module in self.backbone.modules()]
+        try:
+            with torch.no_grad():
+                width = self.backbone.eval()(torch.zeros(1, 3, size, size)).shape[1]
+        except RuntimeError as error:
+            raise LeaflightError(f"The backbone cannot take images of {size} pixels: {error}") from error
+        for module, training in modes:
+            module.training = training
+        self.head = nn.Linear(width, len(self.labels.classes))
+        if self.is_pretrained:
+            # A random head would send noise into good features during the first steps.
+            nn.init.zeros_(self.head.weight)
+        getattr(self.backbone, "initialise_head", lambda head: None)(self.head)
+        self.criterion = self.configure_loss()
+
+    def setup(self, stage: str) -> None:
+        data = getattr(self.trainer, "datamodule", None)
+        if data is not None and hasattr(data, "follow"):
+            data.follow(self.labels, self.provenance.preprocessing)
+            self._fit_size(data.image_size)
+            if stage == "fit":
+                self._learn_from(data)
+        self.configure_model()
+        if stage == "fit":
+            self._settle_recipe()
+
+    def features(self, images: Tensor) -> Tensor:
+        """The backbone's N x F features."""
+        self.configure_model()
+        if images.ndim != 4 or images.shape[1] not in (1, 3):
+            raise LeaflightError(f"Images must be N x 3 x H x W, not {tuple(images.shape)}.")
+        images = images.to(self.mean.dtype) / 255 if images.dtype == torch.uint8 else images.to(self.mean.dtype)
+        images = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        with self._precision():
+            features = self.backbone(images)
+        features = features.to(self.head.weight.dtype)
+        return features.mean(dim=(2, 3)) if features.ndim == 4 else features
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Logits."""
+        features = self.features(images)
+        return self.head(features)
+
+    def raw_probabilities(self, images: Tensor) -> Tensor:
+        """Probabilities before calibration, averaged over views with `tta`."""
+        views = recipe.views(images, *self.provenance.flips) if self.hparams["tta"] else [images]
+        return torch.stack([self.labels.activate(self(view)) for view in views]).mean(dim=0)
+
+    def probabilities(self, images: Tensor) -> Tensor:
+        """Final, calibrated probabilities."""
+        return soften(self.labels, self.raw_probabilities(images), self.temperature)
+
+    def step(self, batch: Sequence[Tensor], stage: str) -> Tensor:
+        """The loss of a batch of images, targets and perhaps row numbers, whose outputs are kept for the scores."""
+        images, targets, *rest = batch
+        logits = self(images).float()
+        loss = self.criterion(logits, targets)
+        numbered = rest and stage != "train"  # A sampler repeats training rows on purpose.
+        rows = rest[0] if numbered else torch.full((len(images),), -1, device=images.device)
+        self._outputs[stage].add(rows, logits, self.labels.as_matrix(targets), loss.expand(len(images)))
+        return loss
+
+    def training_step(self, batch: Sequence[Tensor], batch_idx: int) -> Tensor:
+        loss = self.step(batch, "train")
+        return loss + l2_penalty(self, self.hparams["l2"]) if self.hparams["l2"] else loss
+
+    def validation_step(self, batch: Sequence[Tensor], batch_idx: int) -> None:
+        self.step(batch, "val")
+
+    def test_step(self, batch: Sequence[Tensor], batch_idx: int) -> None:
+        self.step(batch, "test")
+
+    def predict_step(self, batch: Sequence[Tensor] | Tensor, batch_idx: int) -> Tensor:
+        return self.probabilities(batch if isinstance(batch, Tensor) else batch[0])
+
+    def on_train_epoch_end(self) -> None:
+        self._log_scores("train")
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_scores("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_scores("test")
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        # The weights are in the checkpoint, so opening it must not fetch the published ones.
+        checkpoint["hyper_parameters"] = {**checkpoint["hyper_parameters"], "pretrained": False}
+        checkpoint[stored.KEY] = stored.describe(self, self._own_code())
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.labels, self.provenance = stored.restore(checkpoint, self.labels)
+        self._fit_size(checkpoint["hyper_parameters"]["image_size"] or self.image_size)
+
+    def _keep(self, options: dict[str, Any]) -> None:
+        # Outside `__init__`, Lightning stores just these plain values and does not search the callers' arguments.
+        self.save_hyperparameters(options)
+
+    def _own_code(self) -> list[str]:
+        """What prediction needs that is not leaflight's, and that a checkpoint therefore cannot rebuild."""
+        hooks = ("configure_backbone", "configure_model", "features", "forward", "raw_probabilities", "probabilities")
+        changed = [hook for hook in hooks if getattr(type(self), hook) is not getattr(ImageClassifier, hook)]
+        return changed + ["backbone"] * len(self._given_backbone)
+
+    def _fit_size(self, size: int) -> None:
+        if self.hparams["image_size"] not in (None, size):
+            raise LeaflightError(f"The model takes images of {self.image_size} pixels, but the data's have {size}.")
+        self.hparams["image_size"] = size
+        any_size = self._built_size and (self._given_backbone or getattr(self.backbone, "any_size", False))
+        if self._built_size != size and (self.hparams["centre_pixels"] or not any_size):
+            self._built_size = None
+        self.configure_model()
+
+    def _learn_from(self, data: Any) -> None:
+        """Take from an `ImageDataModule` what prediction will need. Only training rows shape the model."""
+        train = data.parts.train
+        targets = train.manifest.targets
+        self.labels = replace(self.labels, allow_empty=not targets.any(axis=1).all())
+        if self.provenance.preprocessing is None and not self.head.weight.any():
+            self.head.bias.data.copy_(torch.from_numpy(self.labels.prior_logits(targets)))
+        self.provenance = self.provenance.after_training(
+            asdict(data.preprocessing), data.flips, data.parts.fingerprints
+        )
+        self.temperature.fill_(1.0)
+        self.thresholds.fill_(0.5)
+        if self.hparams["class_weights"] == "balanced":
+            self.hparams["class_weights"] = self.labels.balancing_weights(targets)
+            self.criterion = self.configure_loss()
+        if self.hparams["centre_pixels"]:
+            chunks = np.array_split(np.arange(len(train)), len(train) // 64 + 1)
+            total = sum(train.pixels(rows).sum(axis=0, dtype=np.float64) for rows in chunks)
+            self.mean.copy_(torch.as_tensor(total / len(train) / 255).permute(2, 0, 1))
+
+    def _settle_recipe(self) -> None:
+        options = self.hparams
+        if options["class_weights"] == "balanced":
+            raise LeaflightError("Balanced class weights need an ImageDataModule. Give the weights as a list.")
+        is_default = options["backbone"] == recipe.PHOTO_BACKBONE and self.is_pretrained
+        if options["freeze"] is None:
+            options["freeze"] = recipe.PHOTO_FROZEN_STAGES if is_default else 0
+        if options["freeze"]:
+            if not isinstance(self.backbone, TimmBackbone):
+                raise LeaflightError("--model.freeze applies to timm's backbones only.")
+            self.backbone.freeze_stages(options["freeze"])
+            recipe.freeze_wide_depthwise_kernels(self.backbone)
+        if options["lr"] is None:
+            options["lr"] = recipe.default_rate(self.backbone, self.is_pretrained)
+
+    def _precision(self) -> AbstractContextManager[Any]:
+        device, wanted = self.mean.device, self.hparams["bfloat16"]
+        if device.type == "cpu":
+            hardware.keep_freed_memory()
+        if wanted is None:
+            # Predictions for tiny images are cheap enough in float32, where every device agrees.
+            wanted = hardware.fast_at_bfloat16(device) and (self.training or self.image_size > TINY_SIDE)
+        if not wanted or self.mean.dtype != torch.float32 or torch.is_autocast_enabled(device.type):
+            return nullcontext()
+        return torch.autocast(device.type, torch.bfloat16)
+
+    def _log_scores(self, stage: str) -> None:
+        if not self._outputs[stage].steps:
+            return
+        logits, targets, losses = self._outputs[stage].gather(self.trainer)
+        if not (losses.isfinite().all() and logits.isfinite().all()):
+            raise LeaflightError(
+                f"The loss is not finite in epoch {self.current_epoch + 1}. Lower --model.lr (or the optimiser's rate), "
+                "or try --trainer.gradient_clip_val 1 or --trainer.precision 32."
+            )
+        probabilities = self.labels.activate(logits / self.temperature.cpu()).numpy()
+        decisions = self.labels.decide(probabilities, self.thresholds.float().cpu().numpy())
+        # Mixed and softened targets count as their strongest classes.
+        truth = self.labels.decide(targets.numpy()) & targets.numpy().any(axis=1, keepdims=True)
+        predictions = Predictions(self.labels, [""] * len(truth), probabilities, decisions, truth)
+        scores = {"loss": float(losses.mean()), **headlines(score(predictions))}
+        if metrics := self.configure_metrics():
+            scores |= metrics(torch.from_numpy(probabilities), torch.from_numpy(self.labels.loss_targets(truth)).long())
+        for name, value in scores.items():
+            shown = stage == "val" and name in ("loss", "accuracy")
+            # Every process has the same gathered value, so there is nothing to average.
+            self.log(f"{stage}_{name}", value, prog_bar=shown, sync_dist=self.trainer.world_size > 1, reduce_fx="max")

@@ -1,0 +1,53 @@
+"""Find backbones and samplers by name, among the entry points of installed packages."""
+
+import difflib
+import inspect
+from collections.abc import Callable, Iterable
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from leaflight.errors import LeaflightError, some
+
+BACKBONES = "leaflight.backbones"
+SAMPLERS = "leaflight.samplers"
+
+
+def installed(group: str) -> list[tuple[str, str]]:
+    """The name and the package of each plugin in a group. None of them is loaded."""
+    return sorted((entry.name, _package(entry)) for entry in entry_points(group=group))
+
+
+def package_of(group: str, name: str) -> str | None:
+    """The package that provides a plugin, if one does."""
+    return dict(installed(group)).get(name)
+
+
+def create(group: str, name: str, *arguments: Any, **options: Any) -> Any:
+    """Load the one plugin of this name, and call it."""
+    entries = list(entry_points(group=group, name=name))
+    if not entries:
+        raise unknown_name(group, name)
+    if len(entries) > 1:
+        raise LeaflightError(f"{some(map(_package, entries))} all provide {name!r} in {group}. Uninstall all but one.")
+    try:
+        factory: Callable[..., Any] = entries[0].load()
+    except Exception as error:
+        raise LeaflightError(f"The plugin {name!r} of {_package(entries[0])} is broken: {error!r}.") from error
+    try:
+        inspect.signature(factory).bind(*arguments, **options)
+    except TypeError as error:
+        raise LeaflightError(f"The options do not suit {name!r}: {error}.") from error
+    return factory(*arguments, **options)
+
+
+def unknown_name(group: str, name: str, others: Iterable[str] = ()) -> LeaflightError:
+    """The error for a name that nothing provides, with the nearest names that exist."""
+    names = [known for known, _ in installed(group)]
+    close = difflib.get_close_matches(name, [*names, *others])
+    hint = f" Did you mean {' or '.join(close)}?" if close else ""
+    kind = group.removeprefix("leaflight.").removesuffix("s")
+    return LeaflightError(f"There is no {kind} named {name!r}.{hint} Installed plugins: {some(names, 20)}.")
+
+
+def _package(entry: EntryPoint) -> str:
+    return entry.dist.name if entry.dist else entry.module

@@ -1,0 +1,37 @@
+"""The plain sentences that open a run's report."""
+
+from typing import Any
+
+import numpy as np
+
+from leaflight.evaluation.predictions import Predictions
+
+# Gaps in accuracy smaller than this are not worth acting on.
+NOTABLE_GAP = 0.05
+GOOD_TRAINING_ACCURACY = 0.85
+
+
+def verdict(scores: dict[str, Any], validation: Predictions) -> list[str]:
+    """How good the model is, its weakest class, and whether it over- or underfits."""
+    low, high = scores["intervals"]["accuracy"]
+    guess = np.unique(validation.truth, axis=0, return_counts=True)[1].max() / len(validation)
+    right = "is right" if validation.labels.exclusive else "gets every label right"
+    sentences = [
+        f"On {len(validation):,} images that it was not trained on, the model {right} {scores['accuracy']:.1%} of the "
+        f"time (95% interval {low:.1%} to {high:.1%}). Always giving the commonest answer would score {guess:.1%}"
+        + (", so the model is not clearly better than that." if low <= guess else ".")
+    ]
+    present = {name: row for name, row in scores["per_class"].items() if row["support"]}
+    if present and (row := present[weakest := min(present, key=lambda name: present[name]["f1"])])["f1"] < 1:
+        sentences.append(
+            f"Its weakest class is “{weakest}”, with an F1 of {row['f1']:.2f}: "
+            f"it finds {round(row['recall'] * row['support']):,} of its {row['support']:,} images."
+        )
+    trained = scores["train"]["accuracy"]
+    if trained - scores["accuracy"] > NOTABLE_GAP and trained > high:
+        advice = "so it overfits: more images, stronger augmentation or fewer epochs may help"
+    elif trained < GOOD_TRAINING_ACCURACY:
+        advice = "so it underfits, or the labels are noisy: more epochs or a stronger backbone may help"
+    else:
+        advice = "which shows neither overfitting nor underfitting"
+    return [*sentences, f"On training images it scores {trained:.1%}, {advice}."]

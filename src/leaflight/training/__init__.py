@@ -1,0 +1,1 @@
+"""Training runs: the callback that writes a run folder, and folds."""

@@ -1,0 +1,69 @@
+"""Look at all of a run's data before any training time is spent, and say what was found."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leaflight.data.imageset import ImageSet
+from leaflight.data.module import ImageDataModule
+from leaflight.data.parts import MOST_UNREADABLE
+from leaflight.errors import LeaflightError, some
+from leaflight.evaluation.predictions import Predictions
+from leaflight.evaluation.submission import fill_submission
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What a run reads.
+
+    Attributes:
+        to_submit: The decoded images of the sample submission, if one can be written.
+        skipped: The id and the reason for each input that is left out.
+        lines: What was found, for people to read.
+    """
+
+    to_submit: ImageSet | None
+    skipped: list[tuple[str, str]]
+    lines: list[str]
+
+    @classmethod
+    def of(cls, data: ImageDataModule) -> "Intake":
+        layout, parts, pool = data.layout, data.parts, data.pool
+        notes, failures, to_submit = list(layout.notes), list(pool.failures), None
+        if layout.sample_submission is not None and layout.test is not None:
+            to_submit = pool.test or ImageSet.load(layout.test, data.preprocessing)
+            failures += [failure for failure in to_submit.failures if to_submit is not pool.test]
+            if problem := _submission_problem(data, to_submit):
+                notes.append(f"No submission will be written. {problem}")
+                to_submit = None
+            elif to_submit.failures:
+                notes.append("In the submission, test images that cannot be read keep the sample's values.")
+        if failures:
+            listing = "".join(f"\n  {image_id}: {reason}" for image_id, reason in failures)
+            notes.append(f"Left out, as they cannot be read:{listing}")
+        if parts.leaked:
+            notes.append(
+                f"{len(parts.leaked):,} validation or test images are copies of training images, "
+                f"which flatters the scores: {some(parts.leaked)}."
+            )
+        counts = np.sum([images.manifest.targets.sum(axis=0) for images in pool.sets], axis=0)  # type: ignore[union-attr]
+        sizes = {"training": parts.train, "validation": parts.val, "test": parts.test, "to submit": to_submit}
+        split = ", ".join(f"{len(images):,} {name}" for name, images in sizes.items() if images)
+        lines = [
+            f"Layout:  {layout.description}",
+            f"Task:    {data.task}, at {data.image_size} pixels",
+            "Classes: " + some((f"{name} ({count:,})" for name, count in zip(data.classes, counts, strict=True)), 12),
+            f"Split:   {split}" + (f" (in the first of {data.folds} folds)" if data.folds > 1 else ""),
+        ]
+        return cls(to_submit, [*layout.skipped, *failures], lines + notes)
+
+
+def _submission_problem(data: ImageDataModule, images: ImageSet) -> str | None:
+    if not len(images) or len(images.failures) > max(1, MOST_UNREADABLE * (len(images) + len(images.failures))):
+        return f"{len(images.failures):,} of its images cannot be read."
+    nothing = np.empty((0, len(data.classes)))
+    try:
+        fill_submission(data.layout.sample_submission, Predictions(data.labels, [], nothing, nothing > 0))
+    except LeaflightError as error:
+        return str(error)
+    return None
