@@ -239,3 +239,10 @@ def test_subfolders_belong_to_their_class(tmp_path):
     layout = read(make(tmp_path, "cat/tom/a.jpg", "cat/kit/b.jpg", "dog/c.jpg"))
     assert list(labels_by_id(layout).values()) == ["cat", "cat", "dog"]
     assert layout.notes == ["The folders inside cat are not classes of their own."]
+
+
+def test_named_images_loose_beside_val_and_test_folders(tmp_path):
+    held_out = ["val/dog.7.jpg", "test/1.jpg"]
+    clean = read(make(tmp_path / "clean", *(f"train/{name}" for name in NAMED), *held_out))
+    loose = read(make(tmp_path / "loose", *NAMED, *held_out))
+    assert (meaning(loose), loose.skipped) == (meaning(clean), [])

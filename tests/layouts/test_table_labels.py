@@ -195,3 +195,11 @@ def test_a_doubtful_class_is_said_aloud(table, cells, note):
     layout = table({"label": cells})
     assert labels(layout) == cells
     assert note in layout.notes[-1]
+
+
+def test_measurements_are_not_classes(tmp_path):
+    rows = "".join(f"{number}.jpg,{number / 7:.3f}\n" for number in range(20))
+    make(tmp_path, *(f"{number}.jpg" for number in range(20)), train="image,target\n" + rows)
+    with pytest.raises(LeaflightError, match=r"a label of its own.*--data\.label_columns"):
+        read(tmp_path)
+    assert len(read(tmp_path, label_columns=["target"]).labels.classes) == 20

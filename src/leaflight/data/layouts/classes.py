@@ -17,6 +17,8 @@ from leaflight.data.layouts.table import NUMBER
 from leaflight.errors import LeaflightError, some
 from leaflight.labels import SEPARATOR, LabelSpace, Task
 
+_MANY_SINGLES = 20
+
 
 def renames(options: LayoutOptions) -> dict[str, str]:
     """`label_map` as text, since YAML reads `{0: cat}` with a number as its key."""
@@ -40,6 +42,8 @@ def assemble(findings: Findings, options: LayoutOptions, data: str | Path) -> La
     _check_size(classes, sum(len(part.images) for part in parts.values()), data)
     if not options.classes:
         _check_classes(classes, parts, set(new_names.values()), data, options.task)
+        if options.layout == "auto" and not options.label_columns:
+            _check_labels_recur(parts["train"], counts, data)
     elif unknown := sorted(counts.keys() - classes):
         raise LeaflightError(
             f"{data} has classes that are not expected: {some(unknown)} ({_locate(unknown[0], parts)}). The model's "
@@ -121,6 +125,20 @@ def _check_classes(
                 f"{data} has labels that differ only in spelling: {places}. Merge them with --data.label_map "
                 f"""'{{"{alike[0]}": "{alike[1]}"}}', or keep them apart by listing all classes in --data.classes."""
             )
+
+
+def _check_labels_recur(train: Part, counts: Counter[str], data: str | Path) -> None:
+    singles = [name for name, count in counts.items() if count == 1]
+    if len(singles) >= _MANY_SINGLES and len(singles) > 0.9 * counts.total():
+        raise LeaflightError(
+            f"Nearly every image in {data} has a label of its own ({some(singles, 3)}), so these look like names or "
+            "measurements, not classes. "
+            + (
+                "Choose or confirm the column with --data.label_columns."
+                if train.rows
+                else "Confirm with --data.layout."
+            )
+        )
 
 
 def _doubts(classes: list[str], train: Part, options: LayoutOptions) -> Iterator[str]:

@@ -55,9 +55,11 @@ def read_folders(files: Files, options: LayoutOptions) -> Findings:
                     f"The validation images in {files.root} ({some(held_out, 2)}) have none of the training classes, "
                     f"{some(sorted(known))}. Label them the same way, or read one folder with --data.image_folder."
                 )
-    homes = [home for each in names.values() if (home := _home(each, known))]
+    homes = [_home(each, known) or "." for each in names.values() if each]
     findings.description = "labels in file names" if by_name else "class folders"
-    findings.description += f" in {', '.join(dict.fromkeys(f'{home}/' for home in homes))}" if homes else ""
+    findings.description += (
+        f" in {', '.join(dict.fromkeys(f'{home}/' for home in homes))}" if set(homes) != {"."} else ""
+    )
     return findings
 
 
@@ -113,12 +115,15 @@ def _divide(files: Files, findings: Findings) -> dict[Split, list[str]]:
     """The images of each part, going by train, val and test folders above the classes or inside each of them."""
     names = natsorted(files.images)
     folders = {folder_of(name) for name in names}
-    level = _branching_level(folders)
+    level = len(common_folder(folders))
+    # cat.0.jpg may lie loose beside test/. Any other loose image is a stray, such as a preview.
+    loose_are_labelled = _have_named_labels([name for name in names if not _component(name, level)])
+    level = level if loose_are_labelled else _branching_level(folders)
     below: dict[str, set[str | None]] = defaultdict(set)
     for folder in sorted(folders):
         if top := _component(f"{folder}/", level):
             below[top].add(_component(f"{folder}/", level + 1))
-    if not (splits := _top_splits(below, names, level)):
+    if not (splits := _top_splits(below, names, level, loose_are_labelled)):
         splits = splits_of({name for inner in below.values() for name in inner if name})
         level += 1
         if not below or not all("train" in map(splits.get, filter(None, inner)) for inner in below.values()):
@@ -126,27 +131,35 @@ def _divide(files: Files, findings: Findings) -> dict[Split, list[str]]:
     parts: dict[Split, list[str]] = {"train": [], "val": [], "test": []}
     outside: list[str] = []
     for name in names:
-        split = splits.get(_component(name, level) or "")
+        top = _component(name, level)
+        split = splits.get(top) if top else _TRAIN if loose_are_labelled and _TRAIN not in splits.values() else None
         (parts[split] if split else outside).append(name)
     findings.skip(outside, "outside the train, val and test folders", map(files.images.get, outside))
     return parts
 
 
-def _top_splits(below: dict[str, set[str | None]], names: list[str], level: int) -> dict[str, Split]:
+def _have_named_labels(names: list[str]) -> bool:
+    labels = labels_in_names(names, None)
+    return is_convincing(labels) and len(set(labels) - {None}) > 1
+
+
+def _top_splits(
+    below: dict[str, set[str | None]], names: list[str], level: int, loose_are_labelled: bool
+) -> dict[str, Split]:
     """The part that each top folder belongs to. Empty if they are all classes."""
     splits = splits_of(below)
     others = [top for top in below if top not in splits]
     trained = [top for top, split in splits.items() if split == "train"]
     if len(trained) > 1:
         raise LeaflightError(f"There are several training folders: {some(trained)}. Choose with --data.image_folder.")
-    if not splits:
-        return {}
+    if not splits or (loose_are_labelled and not others):
+        return splits
     if not trained and not others:
         return splits | {max(splits, key=splits.__getitem__): "train"}  # val/ beside test/
     if len(splits) == 1 and others and len(main := trained or others) == 1:
         # train/ beside bus/, or test/ beside control/, is a class, unless the would-be training folder has labels.
-        labels = labels_in_names([name for name in names if _component(name, level) == main[0]], None)
-        has_labels = len(below[main[0]] - {None}) > 1 or (is_convincing(labels) and len(set(labels) - {None}) > 1)
+        inside = [name for name in names if _component(name, level) == main[0]]
+        has_labels = len(below[main[0]] - {None}) > 1 or _have_named_labels(inside)
         if not has_labels and not is_id_name(main[0]):
             return {}
     # Without a training folder, val/ and test/ lie beside the class folders.
