@@ -22,6 +22,7 @@ class BackboneFactory(Protocol):
     - `mean` and `std`: three numbers each, for pixels from 0 to 1. Without them both are 0.5.
     - `from_scratch`: True if it never has pretrained weights, and so needs a higher rate and more epochs.
     - `any_size`: True if it serves images of any size, so that it need not be built again when that changes.
+    - `saved_options`: plain values that a checkpoint keeps as `backbone_options`, to build the module again offline.
     - `initialise_head(head)`: sets the first weights of the final `nn.Linear`.
     """
 

@@ -43,6 +43,7 @@ class ImageClassifier(LightningModule):
         backbone_options: Options for the named backbone.
         image_size: The images' side. It is taken from an `ImageDataModule`.
         freeze: How many of a timm backbone's first stages keep their weights: 2 of the default backbone, else none.
+        progressive: Train on shrunken images first, and at full size last. The default backbone does, except on a TPU.
         lr: The peak learning rate.
         weight_decay: AdamW's weight decay.
         l2: A penalty of half this times the squared weights, added to the loss; or one number for each layer.
@@ -74,6 +75,7 @@ class ImageClassifier(LightningModule):
         backbone_options: dict[str, Any] | None = None,
         image_size: int | None = None,
         freeze: int | None = None,
+        progressive: bool | None = None,
         lr: float | None = None,
         weight_decay: float = 0.01,
         l2: float | list[float] = 0.0,
@@ -204,7 +206,7 @@ class ImageClassifier(LightningModule):
         self.configure_model()
         if images.ndim != 4 or images.shape[1] not in (1, 3):
             raise LeaflightError(f"Images must be N x 3 x H x W, not {tuple(images.shape)}.")
-        images = images.to(self.mean.dtype) / 255 if images.dtype == torch.uint8 else images.to(self.mean.dtype)
+        images = recipe.as_floats(images).to(self.mean.dtype)
         images = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
         with self._precision():
             features = self.backbone(images)
@@ -236,6 +238,8 @@ class ImageClassifier(LightningModule):
         return loss
 
     def training_step(self, batch: Sequence[Tensor], batch_idx: int) -> Tensor:
+        if self.hparams["progressive"]:
+            batch = [recipe.shrunken(batch[0], self.global_step / self._total_steps), *batch[1:]]
         loss = self.step(batch, "train")
         return loss + l2_penalty(self, self.hparams["l2"]) if self.hparams["l2"] else loss
 
@@ -247,6 +251,9 @@ class ImageClassifier(LightningModule):
 
     def predict_step(self, batch: Sequence[Tensor] | Tensor, batch_idx: int) -> Tensor:
         return self.probabilities(batch if isinstance(batch, Tensor) else batch[0])
+
+    def on_train_start(self) -> None:
+        self._total_steps = self.trainer.estimated_stepping_batches
 
     def on_train_epoch_end(self) -> None:
         self._log_scores("train")
@@ -260,6 +267,8 @@ class ImageClassifier(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         # The weights are in the checkpoint, so opening it must not fetch the published ones.
         checkpoint["hyper_parameters"] = {**checkpoint["hyper_parameters"], "pretrained": False}
+        if options := getattr(self.backbone, "saved_options", None):
+            checkpoint["hyper_parameters"]["backbone_options"] = options
         checkpoint[stored.KEY] = stored.describe(self, self._own_code())
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -317,6 +326,9 @@ class ImageClassifier(LightningModule):
                 raise LeaflightError("--model.freeze applies to timm's backbones only.")
             self.backbone.freeze_stages(options["freeze"])
             recipe.freeze_wide_depthwise_kernels(self.backbone)
+        if options["progressive"] is None:
+            fixed_shapes = options["centre_pixels"] or self.trainer.strategy.root_device.type == "xla"
+            options["progressive"] = is_default and not fixed_shapes
         if options["lr"] is None:
             options["lr"] = recipe.default_rate(self.backbone, self.is_pretrained)
 

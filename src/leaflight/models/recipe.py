@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.optim import AdamW, Optimizer
@@ -14,6 +15,8 @@ TINY_BACKBONE = "small_cnn"
 # The photo backbone's early stages suit any photo as they are, and are the dearest to train.
 PHOTO_FROZEN_STAGES = 2
 WARM_UP_SHARE = 0.15
+# The images' scale in each quarter of a progressive run, which together cost half as much as full size throughout.
+PROGRESSIVE_SCALES = (3 / 7, 4 / 7, 5 / 7, 1)
 # A new head has everything to learn, and a pretrained body little.
 HEAD_RATE_FACTOR = 10
 
@@ -28,12 +31,12 @@ def default_rate(backbone: nn.Module, pretrained: bool) -> float:
         return 1e-3 if pretrained else 4e-3
     if pretrained and not any(isinstance(module, nn.Conv2d) and module.groups > 1 for module in backbone.modules()):
         return 5e-5  # A plain transformer forgets what it knew at a convolutional network's rate.
-    return 3e-4 if pretrained else 1e-3
+    return 4e-4 if pretrained else 1e-3
 
 
 def default_epochs(steps_per_epoch: int, pretrained: bool) -> int:
     """Enough epochs that a small set gets enough steps too."""
-    wanted_steps, fewest, most = (100, 3, 20) if pretrained else (1200, 6, 100)
+    wanted_steps, fewest, most = (100, 4, 20) if pretrained else (1200, 6, 100)
     return min(max(math.ceil(wanted_steps / steps_per_epoch), fewest), most)
 
 
@@ -67,6 +70,20 @@ def freeze_wide_depthwise_kernels(backbone: nn.Module) -> None:
             module.requires_grad_(False)
 
 
+def shrunken(images: Tensor, progress: float) -> Tensor:
+    """Images at the size for this share of a progressive run: a multiple of the networks' stride of 32."""
+    scale = PROGRESSIVE_SCALES[min(int(progress * len(PROGRESSIVE_SCALES)), len(PROGRESSIVE_SCALES) - 1)]
+    side = max(96, 32 * round(images.shape[-1] * scale / 32))
+    if scale == 1 or side >= images.shape[-1]:
+        return images
+    return F.interpolate(as_floats(images), size=side, mode="bilinear")
+
+
+def as_floats(images: Tensor) -> Tensor:
+    """Pixels from 0 to 1."""
+    return images / 255 if images.dtype == torch.uint8 else images
+
+
 def views(images: Tensor, mirror: bool, upside_down: bool) -> list[Tensor]:
     """Views for test-time augmentation: the flips that keep the class, or else small shifts."""
     flipped = [images, images.flip(3)] if mirror else [images]
@@ -74,9 +91,8 @@ def views(images: Tensor, mirror: bool, upside_down: bool) -> list[Tensor]:
         flipped += [view.flip(2) for view in flipped]
     if len(flipped) > 1:
         return flipped
-    images = images / 255 if not images.is_floating_point() else images
     height, width = images.shape[2:]
     step = max(1, height // 28)
-    padded = F.pad(images, [step] * 4, mode="replicate")
+    padded = F.pad(as_floats(images), [step] * 4, mode="replicate")
     corners = [(step, step), (0, step), (2 * step, step), (step, 0), (step, 2 * step)]
     return [padded[:, :, top : top + height, left : left + width] for top, left in corners]
