@@ -16,6 +16,7 @@ from PIL import Image, ImageColor
 from tqdm.auto import tqdm
 
 from leaflight.data.decode import Box, decode_file, flatten, from_array, open_image, reduce_scale, short_reasons
+from leaflight.data.isolation import METHODS, WORKING_SIDE, isolate_subject
 from leaflight.data.manifest import Manifest
 from leaflight.errors import LeaflightError, some
 
@@ -37,18 +38,23 @@ class Preprocessing:
         size: The side of the square.
         resize: `"stretch"` fills the square with the whole image, `"pad"` keeps the whole image and its shape, and
             `"crop"` keeps the shape and the central square.
-        background: The colour under transparency and of padding: any Pillow colour name, or `#rrggbb`.
+        background: The colour under transparency, of padding and around an isolated subject: any Pillow colour
+            name, or `#rrggbb`.
+        isolate: `"grabcut"` (recommended) and `"edges"` remove the background, and `"rectangle"` crops it away.
     """
 
     size: int = 224
     resize: Resize = "stretch"
     background: str = "white"
+    isolate: str | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= self.size <= MAX_SIZE:
             raise LeaflightError(f"The image size must be from 1 to {MAX_SIZE:,}, not {self.size}.")
         if self.resize not in get_args(Resize):
             raise LeaflightError(f"resize must be one of {some(get_args(Resize))}, not {self.resize!r}.")
+        if self.isolate is not None and self.isolate not in METHODS:
+            raise LeaflightError(f"isolate must be one of {some(METHODS)}, not {self.isolate!r}.")
         try:
             ImageColor.getrgb(self.background)
         except ValueError as error:
@@ -70,11 +76,24 @@ class Preprocessing:
         path = Path(source)
         with open_image(path) as image:
             # The margin leaves the last step to the antialiasing filter, as for other formats.
-            box = reduce_scale(image, self.size * 5 // 4)
+            least_side = self.size * 5 // 4
+            if self.isolate:
+                least_side = max(least_side, self._isolation_side * min(image.size) // max(image.size))
+            box = reduce_scale(image, least_side)
             with _huge_image_turn if image.width * image.height > HUGE_PIXELS else nullcontext():
                 return self._to_square(decode_file(image, path, self.background), box)
 
+    @property
+    def _isolation_side(self) -> int:
+        """The longer side at which a subject is isolated: with pixels to spare, as a crop keeps only a part."""
+        return max(WORKING_SIDE, 2 * self.size)
+
     def _to_square(self, picture: Image.Image, box: Box | None = None) -> np.ndarray:
+        if self.isolate:
+            picture, box = picture.convert("RGB"), None
+            picture.thumbnail((self._isolation_side,) * 2)
+            colour = ImageColor.getrgb(self.background)[:3]
+            picture = Image.fromarray(isolate_subject(np.asarray(picture), self.isolate, colour))
         left, top, right, bottom = box = box or (0, 0, *picture.size)
         width, height = right - left, bottom - top
         shape = (self.size, self.size)
