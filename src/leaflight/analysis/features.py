@@ -2,6 +2,8 @@
 
 import numpy as np
 from lightning import Fabric
+from torch import Tensor
+from tqdm.auto import tqdm
 
 from leaflight.data.imageset import ImageSet
 from leaflight.inference.network import map_images
@@ -10,7 +12,22 @@ from leaflight.models.classifier import ImageClassifier
 
 def pretrained_features(images: ImageSet, backbone: str) -> np.ndarray:
     """N x F float32 features from a backbone's published weights, computed on the best single device."""
-    device = Fabric(devices=1).device
+    return network_features(images, feature_network(backbone, images.preprocessing.size))
+
+
+def feature_network(backbone: str, image_size: int) -> ImageClassifier:
+    """A backbone with its published weights, on the best single device."""
     # The classes are a formality: only the backbone and its normalisation are used.
-    model = ImageClassifier("binary", ["no", "yes"], backbone, image_size=images.preprocessing.size)
-    return map_images(model.to(device).eval().features, images, device)
+    model = ImageClassifier("binary", ["no", "yes"], backbone, image_size=image_size)
+    return model.to(Fabric(devices=1).device).eval()
+
+
+def network_features(images: ImageSet, network: ImageClassifier) -> np.ndarray:
+    """N x F float32 features, with a progress bar in a terminal."""
+    with tqdm(total=len(images), desc="Features", unit=" images", leave=False, disable=None) as bar:
+
+        def features(batch: Tensor) -> Tensor:
+            bar.update(len(batch))
+            return network.features(batch)
+
+        return map_images(features, images, network.mean.device)
