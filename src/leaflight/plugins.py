@@ -2,7 +2,9 @@
 
 import difflib
 import inspect
+import sys
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
@@ -22,22 +24,30 @@ def package_of(group: str, name: str) -> str | None:
     return dict(installed(group)).get(name)
 
 
-def create(group: str, name: str, *arguments: Any, **options: Any) -> Any:
+def create(group: str, name: str, /, *arguments: Any, **options: Any) -> Any:
     """Load the one plugin of this name, and call it."""
     entries = list(entry_points(group=group, name=name))
     if not entries:
         raise unknown_name(group, name)
     if len(entries) > 1:
         raise LeaflightError(f"{some(map(_package, entries))} all provide {name!r} in {group}. Uninstall all but one.")
+    plugin = f"The plugin {name!r} of {_package(entries[0])}"
     try:
         factory: Callable[..., Any] = entries[0].load()
-    except Exception as error:
-        raise LeaflightError(f"The plugin {name!r} of {_package(entries[0])} is broken: {error!r}.") from error
+        signature = inspect.signature(factory)
+    except (Exception, SystemExit) as error:
+        raise LeaflightError(f"{plugin} is broken: {error!r}.") from error
     try:
-        inspect.signature(factory).bind(*arguments, **options)
+        signature.bind(*arguments, **options)
     except TypeError as error:
-        raise LeaflightError(f"The options do not suit {name!r}: {error}.") from error
-    return factory(*arguments, **options)
+        known = some(signature.parameters, 20) or "no options"
+        raise LeaflightError(f"The options do not suit {name!r}: {error}. It takes {known}.") from error
+    try:
+        return factory(*arguments, **options)
+    except (LeaflightError, MemoryError):
+        raise
+    except Exception as error:
+        raise LeaflightError(f"{plugin} failed with the options {options}: {error!r}.") from error
 
 
 def unknown_name(group: str, name: str, others: Iterable[str] = ()) -> LeaflightError:
@@ -47,6 +57,17 @@ def unknown_name(group: str, name: str, others: Iterable[str] = ()) -> Leaflight
     hint = f" Did you mean {' or '.join(close)}?" if close else ""
     kind = group.removeprefix("leaflight.").removesuffix("s")
     return LeaflightError(f"There is no {kind} named {name!r}.{hint} Installed plugins: {some(names, 20)}.")
+
+
+def import_hiding(module: str, *, hidden: str) -> Any:
+    """Import a library as if one of its optional dependencies were not installed: timm would load wandb unasked."""
+    if hidden in sys.modules:
+        return import_module(module)
+    sys.modules[hidden] = None  # type: ignore[assignment]
+    try:
+        return import_module(module)
+    finally:
+        del sys.modules[hidden]
 
 
 def _package(entry: EntryPoint) -> str:
