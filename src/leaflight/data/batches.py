@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.utils import data
 
 from leaflight.data.imageset import ImageSet
+from leaflight.errors import LeaflightError
 
 
 class Batch(NamedTuple):
@@ -81,4 +82,11 @@ class EpochOrder(data.DistributedSampler[int]):
 
     def _rows(self) -> np.ndarray:
         random = np.random.default_rng([self.seed, self.epoch])
-        return random.permutation(self.choose(self.targets, random) if self.choose else np.arange(len(self.targets)))
+        count = len(self.targets)
+        rows = np.arange(count) if self.choose is None else np.asarray(self.choose(self.targets, random))
+        if rows.ndim != 1 or rows.dtype.kind not in "iu" or not rows.size or rows.min() < 0 or rows.max() >= count:
+            raise LeaflightError(
+                f"A sampler must give numbers of training rows, from 0 to {count - 1:,}, "
+                f"but this one gave {np.array2string(rows, threshold=10)}."
+            )
+        return random.permutation(rows)

@@ -1,11 +1,11 @@
 """Losses for every task. Each takes logits, and class numbers or a matrix of targets, which may be soft."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor, nn
 
-from leaflight.errors import LeaflightError
+from leaflight.errors import LeaflightError, some
 from leaflight.labels import LabelSpace
 
 LossName = Literal["cross_entropy", "focal", "asymmetric"]
@@ -30,6 +30,12 @@ class Loss(nn.Module):
         self, labels: LabelSpace, name: LossName, smoothing: float = 0.0, class_weights: list[float] | None = None
     ) -> None:
         super().__init__()
+        if name not in get_args(LossName):
+            raise LeaflightError(f"The loss must be one of {some(get_args(LossName))}, not {name!r}.")
+        if not 0 <= smoothing < 1:
+            raise LeaflightError(f"--model.label_smoothing must be from 0 to below 1, not {smoothing}.")
+        if class_weights and (min(class_weights) < 0 or not any(class_weights)):
+            raise LeaflightError(f"Class weights cannot be negative or all 0, but are {some(class_weights)}.")
         if name == "asymmetric" and labels.exclusive:
             raise LeaflightError(f"The asymmetric loss is for multilabel tasks, and this one is {labels.task}.")
         if class_weights is not None and len(class_weights) != len(labels.classes):

@@ -13,5 +13,7 @@ def l2_penalty(model: nn.Module, strengths: float | list[float]) -> Tensor:
         strengths = [strengths] * len(weights)
     if len(strengths) != len(weights):
         raise LeaflightError(f"--model.l2 has {len(strengths)} numbers, but the model has {len(weights)} layers.")
+    if min(strengths) < 0:
+        raise LeaflightError(f"--model.l2 cannot be negative, but has {min(strengths)}.")
     squares = [strength * weight.square().sum() for strength, weight in zip(strengths, weights, strict=True)]
     return torch.stack(squares).sum() / 2
