@@ -118,6 +118,7 @@ def test_a_pixel_table_needs_no_download(tmp_path):
     assert found.table["part"].value_counts().to_dict() == {"train": 120, "test": 10}
     assert found.projections["pixels"].agreement > 0.8
     assert found.duplicates.empty and found.flawed.empty and len(found.suspects) < 6
+    assert "weak model" not in repr(found)
     samples = found.samples["7"]
     assert set(found.table["label"][samples.rows]) == {"7"}
     assert 0 < np.abs(samples.augmented - found.images.pixels(samples.rows).astype(int)).mean() < 60
@@ -143,6 +144,11 @@ def test_two_hundred_classes_of_which_some_have_one_image(tmp_path):
     assert len(found.counts) == len(found.samples) == 200
     assert not {"197", "198", "199"} & set(found.suspects["label"])
     assert "too few images" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_labels_that_cannot_be_learnt_come_with_a_caution():
+    noise = np.random.default_rng(0).integers(0, 256, (60, 8, 8), np.uint8)
+    assert "weak model" in repr(leaflight.explore(ImageDataModule(noise, np.arange(60) % 3)))
 
 
 def test_two_identical_images_are_a_conflict_and_not_a_crash():

@@ -12,7 +12,7 @@ from leaflight.labels import LabelSpace
 
 FOLDS = 5
 # Strong, for features of unit length, so that the model cannot learn the wrong labels as well.
-PENALTY = 0.1
+PENALTY = 0.3
 STEPS = 60
 # A class with fewer images in the other folds has not been learnt, and all its images would look wrong.
 LEAST_EXAMPLES = 2

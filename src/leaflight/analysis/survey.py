@@ -131,6 +131,6 @@ def _choose_network(size: int, backbone: str | None, pretrained: bool, notes: li
         reason = f"{backbone} has no published weights"
     notes.append(
         f"No pretrained features are used, as {reason}. PCA and k-means on features are left out, and label errors "
-        "are sought on pixels instead, which suits digits and characters but finds few in photos."
+        "are sought on pixels instead, which suits digits and characters but is a poor guide for photos."
     )
     return None

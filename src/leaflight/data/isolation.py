@@ -48,7 +48,7 @@ def crop_rectangle(pixels: np.ndarray, background: Colour) -> np.ndarray:
     if quarter_turns % 2:
         width, height = height, width
     matrix = cv2.getRotationMatrix2D(centre, angle - 90 * quarter_turns, 1)
-    matrix[:, 2] += (width / 2 - centre[0], height / 2 - centre[1])
+    matrix[:, 2] += np.subtract((width / 2, height / 2), centre)
     return cv2.warpAffine(pixels, matrix, (round(width) + 1, round(height) + 1), borderValue=background)
 
 

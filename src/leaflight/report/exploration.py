@@ -20,6 +20,8 @@ from leaflight.report.page import write_page
 from leaflight.spreadsheet import write_csv
 from leaflight.storage import refuse_inside
 
+MOST_CREDIBLE_SUSPECTS = 0.15  # As a share of the labelled images.
+
 
 class Exploration(Survey):
     """All the numbers of a `Survey`, with its figures and its report."""
@@ -36,12 +38,15 @@ class Exploration(Survey):
         parts = ", ".join(f"{len(images):,} {name}" for name, images in self.images.sets.items())
         groups = self.duplicates.drop_duplicates("group")
         flaws = ", ".join(f"{(self.table['flaw'] == flaw).sum():,} {flaw}" for flaw in ("blurry", "dark", "blank"))
+        caution = ""
+        if len(self.suspects) > MOST_CREDIBLE_SUSPECTS * labelled:
+            caution = " With so many, expect most to be the mistakes of a weak model, and not wrong labels."
         return [
             f"Images: {parts}. Classes: {len(counts):,}, with {counts.min():,} to {counts.max():,} images each.",
             f"Groups of duplicates: {len(groups):,}, of which {groups['conflict'].sum():,} with conflicting labels and "
             f"{groups['leak'].sum():,} leaking between training, validation and test images.",
             f"Suspect labels: {len(self.suspects):,} of {labelled:,}, "
-            f"of which {(self.suspects['score'] > 0.9).sum():,} with a score above 0.9.",
+            f"of which {(self.suspects['score'] > 0.9).sum():,} with a score above 0.9.{caution}",
             f"Quality: {flaws}, {len(self.images.skipped):,} unreadable or left out.",
         ]
 
