@@ -64,7 +64,7 @@ CHARTS = (AUC_BY_LABEL, ROC, PRECISION_RECALL, CONFUSION)
 
 def table(columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> wandb.Table:
     """A table whose text stays text when it is downloaded into a spreadsheet."""
-    cells = [[escape(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    cells: list[Any] = [[escape(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
     return wandb.Table(columns=list(columns), data=cells)
 
 
