@@ -1,8 +1,6 @@
-# Digit Recognizer: the small convolutional network, averaged over shifted views.
+# Digit Recognizer: the small convolutional network. --model.tta true also averages predictions over several views.
 #   leaflight fit DATA --config examples/digits.yaml --out RUN
 model:
   class_path: leaflight.datasets.DigitsClassifier
-  init_args:
-    tta: true
 data:
   class_path: leaflight.datasets.DigitsDataModule

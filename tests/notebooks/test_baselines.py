@@ -12,6 +12,7 @@ from leaflight.analysis.baselines import estimators
 from leaflight.labels import LabelSpace
 from tests import fake_data
 from tests.browser import open_in_browser
+from tests.doc_blocks import blocks
 
 SIMPLE = {"majority"} | {
     f"{model}_{features}"
@@ -127,3 +128,19 @@ def test_the_report_opens_in_a_browser_with_names_as_text(cli, tmp_path):
     page = open_in_browser(tmp_path / "out" / "report.html")
     assert page.count('aria-label="Predicted probabilities"') == page.count('class="matrix"') == len(SIMPLE)
     assert "<th>a&amp;lt;b</th>" in page
+
+
+def test_a_runs_config_gives_its_split(photos, cli, tmp_path):
+    split = ["--seed_everything", 3, "--data.val_share", 0.3]
+    smote = ["--data.sampler", "smote", "--data.sampler_options.neighbours", 2]
+    cli("fit", photos, "--out", tmp_path / "run", "--trainer.max_epochs", 1, "--model.backbone", "mlp", *split, *smote)
+    cli("baseline", "--config", tmp_path / "run" / "config.yaml", "--out", tmp_path / "out")
+    of_run, of_baseline = (pd.read_csv(tmp_path / folder / "validation.csv") for folder in ("run", "out/majority"))
+    assert of_baseline["id"].equals(of_run["id"])
+
+
+def test_the_guides_code_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fake_data.class_folders(tmp_path / "photos")
+    exec(*blocks("baselines.md"), {})
+    assert set(pd.read_csv("baselines/baselines.csv")["baseline"]) == SIMPLE

@@ -15,8 +15,7 @@ DATA_SETS = {
     "PlantPathology2020DataModule": fake_data.plant_2020,
     "PlantPathology2021DataModule": fake_data.plant_2021,
 }
-# Beside recipes there may be other YAML, such as a W&B sweep, which names the program that it starts.
-RECIPES = [path for path in sorted(EXAMPLES.rglob("*.yaml")) if "program" not in yaml.safe_load(path.read_text())]
+RECIPES = sorted(EXAMPLES.rglob("*.yaml"))
 SMALLER = {
     "notebook_cnn": ["--data.image_size", 81, "--model.backbone_options", '{"width": 1}'],
     "densenet121": [
