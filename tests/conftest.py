@@ -1,6 +1,8 @@
 import os
+import signal
 
 import pytest
+import torch
 
 from leaflight.cli import main
 from tests import fake_data
@@ -12,6 +14,9 @@ def private_environment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("environment")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LEAFLIGHT_CACHE", str(folder / "cache"))
+        # Tests run side by side, and threads that spin on a busy core slow all of them down.
+        torch.set_num_threads(1)
+        patch.setenv("OMP_NUM_THREADS", "1")
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("WANDB_MODE", "offline")
         patch.setenv("WANDB_ERROR_REPORTING", "false")
@@ -21,8 +26,13 @@ def private_environment(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def no_inherited_seed():
+def no_inherited_state():
+    """The command line seeds through the environment and handles signals, as a program may."""
     os.environ.pop("PL_GLOBAL_SEED", None)
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    yield
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
 
 
 @pytest.fixture(scope="session")

@@ -110,7 +110,7 @@ class LabelSpace:
     def outcomes(self, targets: "Tensor", logits: "Tensor") -> tuple["Tensor", "Tensor"]:
         """Targets and log-probabilities, with outcomes that exclude each other on the last axis.
 
-        Those are the classes themselves (N x C), or for a multilabel task each label's absence and presence (N x C x 2).
+        Those are the classes (N x C), or for a multilabel task each label's absence and presence (N x C x 2).
         """
         if not self.exclusive:
             present = logits.new_ones(2).cumsum(dim=0) - 1  # 0 and 1, with no copy from the host

@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from jsonargparse import Namespace
+from lightning import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from leaflight.cli import COMMANDS
@@ -64,11 +66,17 @@ class Command(LightningCLI):
 
     def build_data(self) -> ImageDataModule:
         with unwrapped_errors():
-            return self.parser.instantiate_classes(Namespace(data=self.config.data), instantiate_groups=False).data
+            return self.parser.instantiate(Namespace(data=self.config.data), instantiate_groups=False).data
 
-    def build_model_and_trainer(self) -> None:
+    def build(self, trainer_extras: Callable[[Namespace], dict[str, Any]]) -> tuple[Trainer, ImageClassifier]:
+        """A new Trainer and model. `trainer_extras` sees the Trainer's arguments, and returns those to replace."""
+        self.trainer_extras = trainer_extras
         with unwrapped_errors():
             super().instantiate_classes()
+        return self.trainer, self.model
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        return super().instantiate_trainer(**self.trainer_extras(self.config_init.trainer), **kwargs)
 
     def required(self, *names: str) -> list[Any]:
         """The values of options that are not needed for `--print_config`, but are for a run."""
@@ -82,8 +90,6 @@ class Command(LightningCLI):
 @contextmanager
 def unwrapped_errors() -> Iterator[None]:
     """Make what a class says of its options a plain message, without the parser's wrapping."""
-    from lightning.fabric.utilities.exceptions import MisconfigurationException
-
     try:
         yield
     except (ValueError, MisconfigurationException) as error:
@@ -111,7 +117,7 @@ def _spell_out_data(arguments: list[str]) -> list[str]:
     claimed = False
     for position, word in enumerate(arguments):
         if not claimed and not word.startswith("-"):
-            # Last, so that it beats a --config file wherever it stood. The path stays text even if it reads as a number.
+            # Last, so that it beats any --config. With a dot before it, a path that reads as a number stays text.
             path = os.path.join(os.curdir, word)  # noqa: PTH118 - pathlib would drop the dot
             return [
                 *arguments[:position],

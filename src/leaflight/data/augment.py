@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.transforms import v2
 
+from leaflight.data.warp import warp
 from leaflight.errors import LeaflightError, some
 
 
@@ -50,8 +50,7 @@ class Augmentation(nn.Module):
         # Half precision would move pixels by a visible amount.
         with torch.autocast(images.device.type, enabled=False):
             images = images.float()
-            grid = F.affine_grid(self._matrices(count).to(images.device, non_blocking=True), list(images.shape), False)
-            images = F.grid_sample(images, grid, padding_mode=self.edges, align_corners=False)
+            images = warp(images, self._matrices(count).to(images.device, non_blocking=True), self.edges)
             if self.contrast:
                 factors = (1 + _either_way(self.contrast, count)).to(images.device, non_blocking=True)
                 images = enhance.adjust_contrast_with_mean_subtraction(images, factors)

@@ -50,6 +50,7 @@ class ImageSet:
         if (
             isinstance(sources, np.ndarray)
             and sources.dtype == np.uint8
+            and not preprocessing.isolate
             and sources.shape[1:] in (square, (*square, 3))
         ):
             store, outcomes = sources, range(len(sources))

@@ -22,7 +22,7 @@ from leaflight.data.manifest import Manifest
 from leaflight.data.parts import Parts, Pool
 from leaflight.data.preprocessing import Preprocessing, Resize, native_size
 from leaflight.data.sampling import resampled
-from leaflight.data.symmetry import safe_flips
+from leaflight.data.symmetry import safe_to_mirror
 from leaflight.data.teacher import softened_targets
 from leaflight.errors import LeaflightError, some
 from leaflight.labels import LabelSpace, Task
@@ -65,7 +65,7 @@ class ImageDataModule(LightningDataModule):
         sampler_options: Options for the named sampler.
         augment: `photo`, `glyph`, `notebook` or `none`, or a module such as kornia's for float images from 0 to 1.
         mirror: Whether left and right may be swapped.
-        upside_down: Whether top and bottom may be swapped.
+        upside_down: Whether top and bottom may be swapped; not by default.
         mixup: MixUp's alpha; 0 is off.
         cutmix: CutMix's alpha; 0 is off.
         teacher: An earlier run with folds, whose out-of-fold predictions are mixed into the training targets.
@@ -191,10 +191,11 @@ class ImageDataModule(LightningDataModule):
     @cached_property
     def flips(self) -> tuple[bool, bool]:
         """Whether images may be mirrored, and turned upside down, without changing their class."""
-        chosen = self.options["mirror"], self.options["upside_down"]
-        safe = (True, True) if self.options["augment"] == "notebook" else safe_flips(self.parts.train)
-        mirror, upside_down = (found if given is None else given for given, found in zip(chosen, safe, strict=True))
-        return mirror, upside_down
+        mirror, upside_down = self.options["mirror"], self.options["upside_down"]
+        as_notebook = self.options["augment"] == "notebook"
+        if mirror is None:
+            mirror = as_notebook or safe_to_mirror(self.parts.train)
+        return mirror, as_notebook if upside_down is None else upside_down
 
     def configure_augmentation(self) -> nn.Module | None:
         """The module that changes each training batch. Override this to build your own."""
@@ -295,6 +296,8 @@ class ImageDataModule(LightningDataModule):
         return DataLoader(
             batches,
             collate_fn=already_collated,  # type: ignore[arg-type]
+            # Its own generator leaves the global one alone, which a resumed epoch must find in the same state.
+            generator=torch.Generator().manual_seed(self.seed),
             num_workers=self.options["num_workers"],
             pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
             **arguments,

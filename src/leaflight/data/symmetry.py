@@ -1,4 +1,4 @@
-"""Decide from the pixels whether flipping an image keeps its class."""
+"""Decide from the pixels whether mirroring an image keeps its class."""
 
 import numpy as np
 import torch
@@ -16,16 +16,16 @@ MOST_PLAIN = 0.5
 MOST_SHARED = 0.1
 
 
-def safe_flips(images: ImageSet) -> tuple[bool, bool]:
-    """Whether to mirror, and whether to turn upside down.
+def safe_to_mirror(images: ImageSet) -> bool:
+    """Whether left and right may be swapped.
 
-    Writing is never flipped: that rules out images that are tiny, grey, or marks on a plain ground. Photos are flipped
-    unless some class leans one way, as arrows and road signs do.
+    Writing is never mirrored: that rules out images that are tiny, grey, or marks on a plain ground. Photos are
+    mirrored unless some class leans one way, as arrows and road signs do.
     """
     rows = np.sort(np.random.default_rng(0).permutation(len(images))[:SAMPLE])
     side = images.pixels(rows[:1]).shape[1]
     if side <= TINY_SIDE:
-        return False, False
+        return False
     step = side // 32
     sample = np.concatenate([images.pixels(chunk)[:, ::step, ::step].copy() for chunk in np.array_split(rows, 16)])
     pixels = torch.from_numpy(sample).float()
@@ -33,12 +33,11 @@ def safe_flips(images: ImageSet) -> tuple[bool, bool]:
     tones = grey.flatten(1)
     plain = ((tones - tones.median(dim=1, keepdim=True).values).abs() < 8).float().mean(dim=1).median()
     if (pixels - grey[..., None]).abs().mean() < LEAST_COLOUR or plain > MOST_PLAIN:
-        return False, False
+        return False
     thumbnails = F.adaptive_avg_pool2d(pixels.permute(0, 3, 1, 2), 8)
     assert images.manifest.targets is not None
     classes = torch.from_numpy(images.manifest.targets[rows]).T
-    mirror, upside_down = (not _has_direction(thumbnails - thumbnails.flip(axis), classes) for axis in (3, 2))
-    return mirror, mirror and upside_down
+    return not _has_direction(thumbnails - thumbnails.flip(3), classes)
 
 
 def _has_direction(lopsidedness: torch.Tensor, classes: torch.Tensor) -> bool:

@@ -12,7 +12,7 @@ from leaflight.labels import LabelSpace
 
 
 def softened_targets(manifest: Manifest, labels: LabelSpace, teacher: Path, weight: float) -> np.ndarray:
-    """A float matrix of targets mixed with the teacher's probabilities. Rows that it never held out keep their label."""
+    """Targets mixed with the teacher's probabilities. Rows that it never held out keep their label."""
     assert manifest.targets is not None
     path = teacher / runs.VALIDATION
     if not path.is_file():

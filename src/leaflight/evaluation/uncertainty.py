@@ -40,7 +40,7 @@ def interval(samples: np.ndarray) -> Interval:
 
 
 def score_with_uncertainty(predictions: Predictions) -> dict[str, Any]:
-    """`score`, then the number of images, 95% `intervals`, and with several folds each one's scores and their spread."""
+    """`score`, the number of images, 95% `intervals`, and with several folds their scores and spread."""
     scores = score(predictions)
     samples = resampled_scores(predictions)
     scores["images"] = len(predictions)

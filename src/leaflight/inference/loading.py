@@ -4,7 +4,6 @@ import inspect
 from pathlib import Path
 from typing import Any
 
-from leaflight import plugins
 from leaflight.errors import LeaflightError, some
 from leaflight.models import checkpoint as stored
 from leaflight.models.classifier import ImageClassifier
@@ -19,13 +18,9 @@ def load_classifier(
     needed = [code for code in entry["own_code"] if code not in options]
     if model_class is ImageClassifier and needed:
         raise LeaflightError(
-            f"{path} was made by a {entry['class_name']} with its own {some(needed)}, and leaflight imports nothing that "
-            "a checkpoint names. Give the class, as --model module.Class or leaflight.load(run, model_class=Class), "
+            f"{path} was made by a {entry['class_name']} with its own {some(needed)}, and leaflight imports nothing "
+            "that a checkpoint names. Give the class, as --model module.Class or leaflight.load(run, Class), "
             "or the module, as leaflight.load(run, backbone=module)."
-        )
-    if entry["backbone_package"] and not plugins.package_of(plugins.BACKBONES, saved["backbone"]):
-        raise LeaflightError(
-            f"{path} needs the backbone {saved['backbone']!r}. Install the package {entry['backbone_package']}."
         )
     parameters = inspect.signature(model_class).parameters
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
@@ -35,11 +30,20 @@ def load_classifier(
         sources = ("pretrained", "checkpoint_path", "cache_dir")
         saved["backbone_options"] = {k: v for k, v in saved["backbone_options"].items() if not k.startswith(sources)}
     model = model_class(**{**saved, **({"pretrained": False} if "pretrained" in saved else {}), **options})
-    model.on_load_checkpoint(checkpoint)
-    # A subclass's loss may have weights of its own, which prediction does not need.
-    weights = {name: value for name, value in checkpoint["state_dict"].items() if not name.startswith("criterion.")}
-    try:
-        model.load_state_dict(model.criterion.state_dict(prefix="criterion.") | weights)
-    except RuntimeError as error:
-        raise LeaflightError(f"The weights in {path} do not fit the model: {str(error)[:400]}") from error
+    load_weights(model, checkpoint)
     return model.eval()
+
+
+def load_weights(model: ImageClassifier, checkpoint: dict[str, Any]) -> None:
+    """Give a model a checkpoint's weights, calibration and provenance."""
+    model.on_load_checkpoint(checkpoint)
+
+    def is_loss(name: str) -> bool:
+        return name.startswith("criterion.")
+
+    # A subclass's loss may have weights of its own, which prediction does not need.
+    weights = {name: value for name, value in checkpoint["state_dict"].items() if not is_loss(name)}
+    try:
+        model.load_state_dict({name: value for name, value in model.state_dict().items() if is_loss(name)} | weights)
+    except RuntimeError as error:
+        raise LeaflightError(f"The checkpoint's weights do not fit the model: {str(error)[:400]}") from error

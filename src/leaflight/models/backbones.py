@@ -2,12 +2,13 @@
 
 from typing import Any, Protocol
 
-import timm
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from leaflight import plugins
 from leaflight.errors import LeaflightError
+
+timm = plugins.import_hiding("timm", hidden="wandb")
 
 # Pretrained networks halve an image five times, so a smaller one would vanish on the way.
 LEAST_TIMM_SIDE = 64

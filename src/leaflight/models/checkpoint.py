@@ -81,7 +81,9 @@ def read(path: Path) -> dict[str, Any]:
         ) from error
     except Exception as error:
         raise LeaflightError(f"{path} is damaged, or is not a checkpoint: {str(error).split('.')[0]}.") from error
-    _entry(checkpoint, str(path))
+    package = _entry(checkpoint, str(path))["backbone_package"]
+    if package and not plugins.package_of(plugins.BACKBONES, backbone := checkpoint["hyper_parameters"]["backbone"]):
+        raise LeaflightError(f"{path} needs the backbone {backbone!r}. Install the package {package}.")
     return checkpoint
 
 

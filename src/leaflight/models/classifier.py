@@ -109,8 +109,8 @@ class ImageClassifier(LightningModule):
         self.register_buffer("thresholds", torch.full((len(self.labels.classes),), 0.5))
         self._outputs = {"train": EpochOutputs(), "val": EpochOutputs(), "test": EpochOutputs()}
         self._built_size: int | None = None
-        # The default backbone depends on the images' size, so without one it waits for the data.
-        if options["image_size"] or options.get("backbone") or self._given_backbone:
+        # The default backbone, and the width of a given module, depend on the images' size, so they wait for the data.
+        if options["image_size"] or options.get("backbone"):
             self.configure_model()
 
     def configure_backbone(self) -> nn.Module:
@@ -150,7 +150,7 @@ class ImageClassifier(LightningModule):
             return []
         from leaflight.tracking import Dashboard  # Only on request, as it imports wandb.
 
-        return [Dashboard()]
+        return [Dashboard(self.trainer)]
 
     @property
     def image_size(self) -> int:
@@ -267,13 +267,18 @@ class ImageClassifier(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         # The weights are in the checkpoint, so opening it must not fetch the published ones.
         checkpoint["hyper_parameters"] = {**checkpoint["hyper_parameters"], "pretrained": False}
+        if self.hparams["bfloat16"]:
+            checkpoint["hyper_parameters"]["bfloat16"] = None  # The hardware that opens it may be another.
         if options := getattr(self.backbone, "saved_options", None):
             checkpoint["hyper_parameters"]["backbone_options"] = options
         checkpoint[stored.KEY] = stored.describe(self, self._own_code())
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.labels, self.provenance = stored.restore(checkpoint, self.labels)
-        self._fit_size(checkpoint["hyper_parameters"]["image_size"] or self.image_size)
+        saved = checkpoint["hyper_parameters"]
+        self._fit_size(saved["image_size"] or self.image_size)
+        if saved["backbone"] != self.hparams["backbone"]:
+            raise LeaflightError(f"The checkpoint's backbone is {saved['backbone']}, not {self.hparams['backbone']}.")
 
     def _keep(self, options: dict[str, Any]) -> None:
         # Outside `__init__`, Lightning stores just these plain values and does not search the callers' arguments.
@@ -289,7 +294,7 @@ class ImageClassifier(LightningModule):
         if self.hparams["image_size"] not in (None, size):
             raise LeaflightError(f"The model takes images of {self.image_size} pixels, but the data's have {size}.")
         self.hparams["image_size"] = size
-        any_size = self._built_size and (self._given_backbone or getattr(self.backbone, "any_size", False))
+        any_size = self._built_size and getattr(self.backbone, "any_size", False)
         if self._built_size != size and (self.hparams["centre_pixels"] or not any_size):
             self._built_size = None
         self.configure_model()
@@ -337,8 +342,9 @@ class ImageClassifier(LightningModule):
         if device.type == "cpu":
             hardware.keep_freed_memory()
         if wanted is None:
-            # Predictions for tiny images are cheap enough in float32, where every device agrees.
-            wanted = hardware.fast_at_bfloat16(device) and (self.training or self.image_size > TINY_SIDE)
+            wanted = hardware.fast_at_bfloat16(device)
+        # Predictions for tiny images are cheap enough in float32, where every device agrees.
+        wanted = wanted and (self.training or self.image_size > TINY_SIDE)
         if not wanted or self.mean.dtype != torch.float32 or torch.is_autocast_enabled(device.type):
             return nullcontext()
         return torch.autocast(device.type, torch.bfloat16)
@@ -349,7 +355,7 @@ class ImageClassifier(LightningModule):
         logits, targets, losses = self._outputs[stage].gather(self.trainer)
         if not (losses.isfinite().all() and logits.isfinite().all()):
             raise LeaflightError(
-                f"The loss is not finite in epoch {self.current_epoch + 1}. Lower --model.lr (or the optimiser's rate), "
+                f"The loss is not finite in epoch {self.current_epoch + 1}. Lower --model.lr or --optimizer.lr, "
                 "or try --trainer.gradient_clip_val 1 or --trainer.precision 32."
             )
         probabilities = self.labels.activate(logits / self.temperature.cpu()).numpy()

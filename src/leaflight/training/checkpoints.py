@@ -38,6 +38,10 @@ class BestAndLast(Checkpoint):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         trainer.should_stop |= self.stopped_early
+        # Lightning steps a plateau scheduler after the epoch's checkpoint, so a resumed run owes it that step.
+        for config in trainer.lr_scheduler_configs:
+            if config.reduce_on_plateau and self.history and config.monitor in self.history[-1]:
+                config.scheduler.step(self.history[-1][config.monitor])  # type: ignore[arg-type]
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # With a seed for each epoch, a resumed run draws the same augmentation and dropout as an unbroken one.

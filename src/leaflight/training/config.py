@@ -29,8 +29,8 @@ def resolved_config(
     if trainer.precision != "32-true":
         settings["precision"] = trainer.precision
     options = dict(model.hparams)
-    if options["bfloat16"] is None and not hardware.fast_at_bfloat16(trainer.strategy.root_device):
-        options["bfloat16"] = False
+    if options["bfloat16"] is None:
+        options["bfloat16"] = trainer.precision == "32-true" and hardware.fast_at_bfloat16(trainer.strategy.root_device)
     config["model"] = _section(model, options, config.get("model"))
     root = {"root": str(data.root.resolve())} if data.root else {}
     config["data"] = _section(data, {**root, **data.settings()}, config.get("data"))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning import Callback, Trainer
 
 from leaflight import runs
@@ -64,6 +65,8 @@ def train_run(
     for fold in range(folds):
         part = data.for_fold(fold, folds) if folds > 1 else data
         callback = _Fold(out, fold, done, resume, config) if folds > 1 else RunFolder(out, resume=resume, config=config)
+        # A fold's first weights must not depend on whether earlier folds were trained in this process.
+        torch.manual_seed(data.seed + fold)
         trainer, model = build(callback)
         if trainer.max_epochs is None and trainer.max_steps == -1:
             trainer.fit_loop.max_epochs = model.recommended_epochs(part, trainer.world_size)

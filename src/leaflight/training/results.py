@@ -64,6 +64,7 @@ def conclude(out: Path, predictor: Predictor, folds: list[ImageDataModule], fold
         model.thresholds.copy_(torch.from_numpy(calibration.thresholds.astype(np.float32)))
     training = Predictor(predictor.models[:1], predictor.strategy).predict_set(_sample(data.parts.train))
     scores = score_with_uncertainty(validation)
+    scores["task"] = data.task
     scores["train"] = {**headlines(score(training)), "images": len(training)}
     if data.parts.test:
         scores["test"] = score_with_uncertainty(predictor.predict_set(data.parts.test))
