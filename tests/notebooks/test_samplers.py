@@ -113,6 +113,7 @@ def test_smote_needs_less_memory_than_the_pixels_take():
         (Undersample, {"ratio": 0.5}, 40, range(56)),
         (Undersample(), None, 24, range(56)),
         (Smote, None, 96, range(96)),
+        ("none", None, 56, range(56)),
     ],
 )
 def test_samplers_passed_in_python(uneven, sampler, options, count, allowed):

@@ -24,8 +24,8 @@ def resampled(
     Args:
         batches: The training rows.
         labels: The task and classes.
-        sampler: None, a plugin's name, a `Sampler` or one of torch's samplers. Or a class or function that makes
-            either, which gets `batches` if it needs one argument, as torch's samplers take their data set.
+        sampler: None or `none`, a plugin's name, a `Sampler` or one of torch's samplers. Or a class or function that
+            makes either, which gets `batches` if it needs one argument, as torch's samplers take their data set.
         options: Keyword arguments for the plugin, class or function.
         seed: Seeds new rows, such as SMOTE's.
     """
@@ -54,7 +54,7 @@ def first_epoch(batches: Batches, labels: LabelSpace, sampler: Any, options: dic
 
 def _create(sampler: Any, batches: Batches, options: dict[str, Any]) -> Any:
     if isinstance(sampler, str):
-        return plugins.create(plugins.SAMPLERS, sampler, **options)
+        return None if sampler == "none" else plugins.create(plugins.SAMPLERS, sampler, **options)
     if inspect.isclass(sampler) or inspect.isroutine(sampler) or isinstance(sampler, partial):
         sampler = partial(sampler, **options)
         needed = sum(
