@@ -95,7 +95,9 @@ def main(
         for method in methods:
             data_options, model_options = METHODS[method]
             seed_everything(seed, verbose=False)
-            module = ImageDataModule(pixels, targets, image_size=image_size, **shared, **data_options)
+            module = ImageDataModule(
+                pixels, targets, image_size=image_size, **shared, **{"sampler": "none", **data_options}
+            )
             model = ImageClassifier(**labels, backbone=backbone, **model_options)
             silent = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar"), False)
             Trainer(max_steps=steps, limit_val_batches=0, enable_model_summary=False, **silent).fit(model, module)

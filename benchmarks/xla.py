@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from lightning import Callback, Fabric, Trainer
-from lightning.pytorch.accelerators import XLAAccelerator
+from lightning.fabric.accelerators import XLAAccelerator
 from sklearn.datasets import load_digits
 
 import leaflight
@@ -44,6 +44,8 @@ class StepWatcher(Callback):
     def on_train_batch_end(self, *_: Any) -> None:
         now = counters()
         self.epochs[-1] += now - self.before
+        if os.environ.get("DBG"):
+            print((now - self.before)["CompileTime"], end=" ")
         self.before = now
 
 
@@ -59,7 +61,7 @@ def main() -> None:
         trainer = Trainer(
             accelerator="tpu",
             devices=1,
-            max_epochs=5,
+            max_epochs=10,
             callbacks=[watcher, RunFolder(out)],
             logger=False,
             enable_progress_bar=False,
@@ -68,7 +70,7 @@ def main() -> None:
         trainer.fit(model, datamodule=data)
         accuracy = trainer.validate(model, datamodule=data, verbose=False)[0]["val_accuracy"]
         on_device = torch.cat([batch.cpu() for batch in trainer.predict(model, data.val_dataloader())]).numpy()
-        on_cpu = leaflight.load(out, fabric=Fabric("cpu")).predict_set(data.parts.val).probabilities
+        on_cpu = leaflight.load(out, fabric=Fabric(accelerator="cpu")).predict_set(data.parts.val).probabilities
 
     steps = trainer.num_training_batches
     for epoch, counts in enumerate(watcher.epochs, start=1):

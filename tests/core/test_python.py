@@ -196,3 +196,19 @@ def test_heat_maps_point_at_the_evidence(backbone):
     maps = heat_maps(model.eval(), images[:16], labels[:16])
     inside = [heat[top : top + 16, left : left + 16].mean() for heat, (top, left) in zip(maps, corners, strict=False)]
     assert np.mean(inside) > 3 * maps.mean()
+
+
+@pytest.mark.parametrize(
+    ("sizes", "sampler", "rows"),
+    [
+        ([200, 50], None, 200),
+        ([200, 10], None, 200),
+        ([200, 10], "none", 168),
+        ([200, *[5] * 10], None, 200 - 40 + 10 * 5),
+    ],
+    ids=["mild", "rare", "turned off", "long tail"],
+)
+def test_the_default_sampler_repeats_only_rare_classes(sizes, sampler, rows):
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    images = np.random.default_rng(0).integers(256, size=(len(labels), 8, 8), dtype=np.uint8)
+    assert len(ImageDataModule(images, labels, sampler=sampler).train_dataloader().sampler) == rows

@@ -8,11 +8,25 @@ from tqdm.auto import tqdm
 from leaflight.data.imageset import ImageSet
 from leaflight.inference.network import map_images
 from leaflight.models.classifier import ImageClassifier
+from leaflight.models.recipe import PHOTO_BACKBONE
+from leaflight.sizes import TINY_SIDE
 
 
 def pretrained_features(images: ImageSet, backbone: str) -> np.ndarray:
     """N x F float32 features from a backbone's published weights, computed on the best single device."""
     return network_features(images, feature_network(backbone, images.preprocessing.size))
+
+
+def choose_network(size: int, backbone: str | None, pretrained: bool) -> tuple[ImageClassifier | None, str]:
+    """The feature network, if one is of use, and a sentence that says which or why not."""
+    if not pretrained:
+        return None, "Pretrained features are left out, as --model.pretrained is false."
+    if backbone is None and size <= TINY_SIDE:
+        return None, "Pretrained features are left out, as the images are tiny. --model.backbone adds them."
+    backbone = backbone or PHOTO_BACKBONE
+    if not (network := feature_network(backbone, size)).is_pretrained:
+        return None, f"Pretrained features are left out, as {backbone} has no published weights."
+    return network, f"The pretrained features are those of {backbone}."
 
 
 def feature_network(backbone: str, image_size: int) -> ImageClassifier:

@@ -10,15 +10,13 @@ from leaflight.analysis.collection import Collection, each_image
 from leaflight.analysis.colours import Colours
 from leaflight.analysis.components import Projection, thumbnails
 from leaflight.analysis.copies import describe_duplicates
-from leaflight.analysis.features import feature_network, network_features
+from leaflight.analysis.features import choose_network, network_features
 from leaflight.analysis.label_errors import kernel_features, rank_labels
 from leaflight.analysis.previews import Isolation, Samples, sample_classes, try_isolation
 from leaflight.analysis.quality import measure_quality
 from leaflight.data.duplicates import duplicate_groups
 from leaflight.data.module import ImageDataModule
 from leaflight.errors import LeaflightError, some
-from leaflight.models.classifier import ImageClassifier
-from leaflight.models.recipe import PHOTO_BACKBONE
 from leaflight.sizes import TINY_SIDE
 
 
@@ -60,7 +58,12 @@ class Survey:
         notes = [f"Read as a {data.task} task at {data.image_size} pixels, from {data.layout.description}."]
         notes += data.layout.notes
         # First, so that missing weights are reported before any work is done.
-        network = _choose_network(data.image_size, backbone, pretrained, notes)
+        network, note = choose_network(data.image_size, backbone, pretrained)
+        if network is None:
+            notes.append(
+                f"{note} So are PCA and k-means on them, and label errors are sought on pixels instead, which suits "
+                "digits and characters but is a poor guide for photos."
+            )
         images = Collection.load(data.layout, replace(data.preprocessing, isolate=None))
         targets, labelled, seed = images.targets, images.labelled_sets, data.seed
         rows = np.arange(len(targets))
@@ -117,20 +120,3 @@ class Survey:
     def flawed(self) -> pd.DataFrame:
         """The rows of `table` that are blank, blurry or dark, with the least sharp of each first."""
         return self.table[self.table["flaw"] != ""].sort_values(["flaw", "sharpness"])
-
-
-def _choose_network(size: int, backbone: str | None, pretrained: bool, notes: list[str]) -> ImageClassifier | None:
-    """The feature network, or else None, with a note of why."""
-    if not pretrained:
-        reason = "--model.pretrained is false"
-    elif backbone is None and size <= TINY_SIDE:
-        reason = "the images are tiny (--model.backbone names a network to use anyway)"
-    elif (network := feature_network(backbone or PHOTO_BACKBONE, size)).is_pretrained:
-        return network
-    else:
-        reason = f"{backbone} has no published weights"
-    notes.append(
-        f"No pretrained features are used, as {reason}. PCA and k-means on features are left out, and label errors "
-        "are sought on pixels instead, which suits digits and characters but is a poor guide for photos."
-    )
-    return None

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 import torch
 from lightning import LightningDataModule
 from torch import nn
@@ -21,6 +22,7 @@ from leaflight.data.layouts import Layout, LayoutOptions, read_layout
 from leaflight.data.manifest import Manifest
 from leaflight.data.parts import Parts, Pool
 from leaflight.data.preprocessing import Preprocessing, Resize, native_size
+from leaflight.data.samplers import default_sampler
 from leaflight.data.sampling import resampled
 from leaflight.data.symmetry import safe_to_mirror
 from leaflight.data.teacher import softened_targets
@@ -61,7 +63,7 @@ class ImageDataModule(LightningDataModule):
         group_duplicates: Keep copies of one picture on one side of every split.
         seed: Seeds the split and the order of rows. It follows `seed_everything`, or else is 0.
         batch_size: Images in a step on each device, or -1 for all of them.
-        sampler: The name of a sampler plugin, or in Python any sampler. By default each row is seen once an epoch.
+        sampler: The name of a sampler plugin, or in Python any sampler. By default rare classes are repeated.
         sampler_options: Options for the named sampler.
         augment: `photo`, `glyph`, `notebook` or `none`, or a module such as kornia's for float images from 0 to 1.
         mirror: Whether left and right may be swapped.
@@ -211,6 +213,7 @@ class ImageDataModule(LightningDataModule):
             **{name: value for name, value in vars(self.preprocessing).items() if name in self.options},
             **{name: getattr(self, name) for name in ("task", "classes", "image_size", "seed", "batch_size")},
             **dict(zip(("mirror", "upside_down"), self.flips, strict=True)),
+            **dict(zip(("sampler", "sampler_options"), self._sampler(), strict=True)),
             "val_share": self.parts.val_share,
             "augment": self.options["augment"] or ("glyph" if self.image_size <= TINY_SIDE else "photo"),
         }
@@ -249,9 +252,8 @@ class ImageDataModule(LightningDataModule):
         if teacher := self.options["teacher"]:
             weight = self.options["teacher_weight"]
             batches.targets = softened_targets(images.manifest, self.labels, Path(teacher), weight)
-        batches, targets, sampler = resampled(
-            batches, self.labels, self.options["sampler"], self.options["sampler_options"] or {}, self.seed
-        )
+        name, options = self._sampler()
+        batches, targets, sampler = resampled(batches, self.labels, name, options or {}, self.seed)
         self._augmentation = self.configure_augmentation()
         self._mixer = mixer(self.options["mixup"], self.options["cutmix"])
         rank, processes = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
@@ -287,6 +289,12 @@ class ImageDataModule(LightningDataModule):
             if self._mixer:
                 images, targets = self._mixer(images, self.labels.as_matrix(targets))
         return Batch(images, targets, batch.rows)
+
+    def _sampler(self) -> tuple[Any, dict[str, Any] | None]:
+        if self.options["sampler"] is not None or self.options["sampler_options"]:
+            return self.options["sampler"], self.options["sampler_options"]
+        # Chosen on all rows, so that every fold gets the same.
+        return default_sampler(np.asarray(self.pool.main.manifest.targets))
 
     def _batches(self, images: ImageSet) -> Batches:
         targets = images.manifest.targets

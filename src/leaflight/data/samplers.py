@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from imblearn.over_sampling import RandomOverSampler
-from imblearn.under_sampling import RandomUnderSampler
 
 from leaflight.errors import LeaflightError
+
+# A class this much smaller than the largest is rare, and by default is repeated up to one of these ratios.
+RARE_SHARE = 0.1
+DEFAULT_RATIOS = (0.25, 0.1, 0.03)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Oversample(ByRatio):
     """Keeps every row and repeats those of small classes, so an epoch grows."""
 
     def __call__(self, targets: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        from imblearn.over_sampling import RandomOverSampler  # Slow to import, and most sets need no sampler.
+
         classes = rarest_class(targets)
         return _resampled_rows(RandomOverSampler, classes, self.grown_sizes(classes), random)
 
@@ -60,11 +64,23 @@ class Undersample(ByRatio):
     """Leaves out rows of large classes, other ones in each epoch, so an epoch shrinks."""
 
     def __call__(self, targets: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        from imblearn.under_sampling import RandomUnderSampler
+
         classes = rarest_class(targets)
         sizes = np.bincount(classes)
         wanted = round(sizes[sizes > 0].min() / self.ratio)
         shrunk = {int(number): wanted for number in np.flatnonzero(sizes > wanted)}
         return _resampled_rows(RandomUnderSampler, classes, shrunk, random)
+
+
+def default_sampler(targets: np.ndarray) -> tuple[str, dict[str, float] | None]:
+    """A sampler's name and options: rare classes are repeated, but an epoch grows by half at most."""
+    sizes = np.bincount(rarest_class(targets))
+    sizes = sizes[sizes > 0]
+    for ratio in DEFAULT_RATIOS if sizes.min() < RARE_SHARE * sizes.max() else ():
+        if 0 < (ratio * sizes.max() - sizes).clip(min=0).sum() <= len(targets) / 2:
+            return "oversample", {"ratio": ratio}
+    return "none", None
 
 
 def rarest_class(targets: np.ndarray) -> np.ndarray:

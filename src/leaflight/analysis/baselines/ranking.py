@@ -11,7 +11,7 @@ import pandas as pd
 
 from leaflight.analysis.baselines import estimators
 from leaflight.analysis.baselines.feature_sets import describe, standardise
-from leaflight.analysis.features import feature_network
+from leaflight.analysis.features import choose_network
 from leaflight.data.batches import Batches
 from leaflight.data.imageset import ImageSet
 from leaflight.data.module import ImageDataModule
@@ -20,9 +20,6 @@ from leaflight.errors import LeaflightError
 from leaflight.evaluation.predictions import Predictions
 from leaflight.evaluation.scores import headlines, score
 from leaflight.evaluation.uncertainty import score_with_uncertainty
-from leaflight.models.classifier import ImageClassifier
-from leaflight.models.recipe import PHOTO_BACKBONE
-from leaflight.sizes import TINY_SIDE
 
 Features = dict[str, np.ndarray]
 
@@ -94,7 +91,7 @@ def baseline(
     data = data if isinstance(data, ImageDataModule) else ImageDataModule(data)
     # Splits and samplers come first, so that a mistake in them does not wait for the features.
     splits = [_Split(data.for_fold(fold, folds) if folds > 1 else data) for fold in range(folds)]
-    network, note = _choose_network(data.image_size, backbone, pretrained)
+    network, note = choose_network(data.image_size, backbone, pretrained)
     described = {images: describe(images, network) for images in data.pool.sets}
     by_name: dict[str, list[dict[str, Predictions]]] = defaultdict(list)
     for split in splits:
@@ -164,14 +161,3 @@ def _conclude(of_folds: list[dict[str, Predictions]]) -> Baseline:
             test = replace(test, probabilities=probabilities, decisions=test.labels.decide(probabilities))
         scores["test"] = score_with_uncertainty(test)
     return Baseline(scores, validation)
-
-
-def _choose_network(size: int, backbone: str | None, pretrained: bool) -> tuple[ImageClassifier | None, str]:
-    if not pretrained:
-        return None, "Pretrained features are left out, as --model.pretrained is false."
-    if backbone is None and size <= TINY_SIDE:
-        return None, "Pretrained features are left out, as the images are tiny. --model.backbone adds them."
-    backbone = backbone or PHOTO_BACKBONE
-    if not (network := feature_network(backbone, size)).is_pretrained:
-        return None, f"Pretrained features are left out, as {backbone} has no published weights."
-    return network, f"The pretrained features are those of {backbone}."
