@@ -1,6 +1,6 @@
 """Fit, validate and predict on a simulated XLA device with augmentation on. Start it with `.ci/xla`.
 
-It fails if compilation goes on after the first epochs, if a step reads a number back, or if the CPU disagrees.
+It fails if compilation goes on after the first epoch, if a step reads a number back, or if the CPU disagrees.
 """
 
 import os
@@ -44,8 +44,6 @@ class StepWatcher(Callback):
     def on_train_batch_end(self, *_: Any) -> None:
         now = counters()
         self.epochs[-1] += now - self.before
-        if os.environ.get("DBG"):
-            print((now - self.before)["CompileTime"], end=" ")
         self.before = now
 
 
@@ -81,8 +79,9 @@ def main() -> None:
     print(f"Fell back to the CPU within training steps: {fallbacks or 'nothing'}")
     print(f"Fell back anywhere: {sorted(name for name in counters() if name.startswith('aten::')) or 'nothing'}")
     print(f"Validation accuracy {accuracy:.3f}; largest difference from the CPU's probabilities {difference:.1e}")
-    late = sum(watcher.epochs[2:], Counter())
-    sys.exit(bool(late["CompileTime"] or late["TransferFromDeviceTime"] or difference > 1e-3 or accuracy < 0.8))
+    late = sum(watcher.epochs[1:], Counter())
+    # One more compilation comes near the end, when the rate is so small that a factor in AdamW becomes exactly 1.
+    sys.exit(bool(late["CompileTime"] > 1 or late["TransferFromDeviceTime"] or difference > 1e-3 or accuracy < 0.8))
 
 
 if __name__ == "__main__":

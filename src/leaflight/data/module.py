@@ -119,7 +119,9 @@ class ImageDataModule(LightningDataModule):
         given = dict(locals())
         super().__init__()
         names = list(inspect.signature(ImageDataModule.__init__).parameters)[3:]
-        self.options = {name: self.defaults.get(name) if given[name] is None else given[name] for name in names}
+        self.options: dict[str, Any] = {
+            name: self.defaults.get(name) if given[name] is None else given[name] for name in names
+        }
         if isinstance(self.options["label_columns"], str):
             self.options["label_columns"] = [self.options["label_columns"]]
         if batch_size is not None and batch_size < 1 and batch_size != -1:

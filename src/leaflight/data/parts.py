@@ -114,7 +114,7 @@ class Pool:
         if len(np.unique(manifest.targets[in_train], axis=0)) < 2:
             raise LeaflightError(f"The training images all have the same labels: {some(manifest.ids)}.")
         leaked = [
-            images.manifest.ids[row]
+            images.manifest.ids[int(row)]
             for images, copies in zip(self.sets[1:], self.copies[1:] if len(self.sets) > 1 else [], strict=True)
             for row in np.flatnonzero(np.isin(copies, self.copies[0][in_train]))
         ]

@@ -28,6 +28,6 @@ def write_heat_maps(
             pixels = chunk.pixels(rows)
             maps = np.mean([heat_maps(model, pixels, classes[rows]) for model in predictor.models], axis=0)
             for row, pair in zip(rows, np.concatenate([pixels, overlay(pixels, maps)], axis=2), strict=True):
-                name = "".join(c if c.isalnum() else quote(c, safe=" ") for c in chunk.manifest.ids[row])
+                name = "".join(c if c.isalnum() else quote(c, safe=" ") for c in chunk.manifest.ids[int(row)])
                 with atomic_write(Path(folder, f"{name}.png")) as partial:
                     Image.fromarray(pair).save(partial, "png")

@@ -61,7 +61,8 @@ class Predictor(nn.Module):
             options: How to read a table.
         """
         manifest = self.manifest_of(images, options)
-        frames, errors = [], {}
+        frames = []
+        errors: dict[str, str] = {}
         for chunk in self.decode(manifest):
             errors.update(chunk.failures)
             frames.append(self.predict_set(chunk).to_frame())

@@ -92,7 +92,9 @@ class ImageClassifier(LightningModule):
         given = dict(locals())
         super().__init__()
         names = list(inspect.signature(ImageClassifier.__init__).parameters)[1:]
-        options = {name: self.defaults.get(name) if given[name] is None else given[name] for name in names}
+        options: dict[str, Any] = {
+            name: self.defaults.get(name) if given[name] is None else given[name] for name in names
+        }
         if options["task"] is None or options["classes"] is None:
             raise LeaflightError(
                 "Give the task and the classes: ImageClassifier(task=data.task, classes=data.classes)."
@@ -170,7 +172,7 @@ class ImageClassifier(LightningModule):
         if self._built_size is not None:
             return
         self._built_size = size = self.image_size
-        self.backbone = self.configure_backbone().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.backbone = self.configure_backbone().to(memory_format=torch.channels_last)
         for name, uncentred in (("mean", 0.0), ("std", 1.0)):
             values = uncentred if self.hparams["centre_pixels"] else getattr(self.backbone, name, 0.5)
             side = size if self.hparams["centre_pixels"] and name == "mean" else 1
@@ -368,5 +370,6 @@ class ImageClassifier(LightningModule):
             scores |= metrics(torch.from_numpy(probabilities), torch.from_numpy(self.labels.loss_targets(truth)).long())
         for name, value in scores.items():
             shown = stage == "val" and name in ("loss", "accuracy")
-            # Every process has the same gathered value, so there is nothing to average.
-            self.log(f"{stage}_{name}", value, prog_bar=shown, sync_dist=self.trainer.world_size > 1, reduce_fx="max")
+            # Every process has the same gathered value, so there is nothing to sync. As a tensor it stays on the
+            # host; a plain number would go to the device, and make XLA compile the next step again.
+            self.log(f"{stage}_{name}", torch.as_tensor(value), prog_bar=shown)
