@@ -28,7 +28,9 @@ def verdict(scores: dict[str, Any], validation: Predictions) -> list[str]:
             f"it finds {round(row['recall'] * row['support']):,} of its {row['support']:,} images."
         )
     trained = scores["train"]["accuracy"]
-    if trained - scores["accuracy"] > NOTABLE_GAP and trained > high:
+    # The training score comes from a sample, so it has noise of its own.
+    noise = 2 * np.sqrt(trained * (1 - trained) / scores["train"]["images"])
+    if trained - noise > max(high, scores["accuracy"] + NOTABLE_GAP):
         advice = "so it overfits: more images, stronger augmentation or fewer epochs may help"
     elif trained < GOOD_TRAINING_ACCURACY:
         advice = "so it underfits, or the labels are noisy: more epochs or a stronger backbone may help"
