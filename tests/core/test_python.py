@@ -76,6 +76,16 @@ def test_a_subclass_changes_the_loss_and_adds_a_metric(photos):
     assert logged["val_accuracy"] == 0 and logged["val_kappa"] == pytest.approx(-0.5)
 
 
+def test_numpy_options_and_a_losss_own_weights_do_not_stop_a_checkpoint_from_opening(photos, tmp_path):
+    class Weighted(ImageClassifier):
+        def configure_loss(self):
+            return nn.CrossEntropyLoss(torch.tensor([1.0, 2.0, 3.0]))
+
+    data = ImageDataModule(photos)
+    train(Weighted(data.task, np.array(data.classes), lr=np.float32(0.01)), data, RunFolder(tmp_path), epochs=1)
+    assert len(leaflight.load(tmp_path).predict(photos)) == 60
+
+
 class OwnBackbone(ImageClassifier):
     def configure_backbone(self):
         return nn.Conv2d(3, 5, 1)

@@ -37,13 +37,13 @@ def load_classifier(
 def load_weights(model: ImageClassifier, checkpoint: dict[str, Any]) -> None:
     """Give a model a checkpoint's weights, calibration and provenance."""
     model.on_load_checkpoint(checkpoint)
-
-    def is_loss(name: str) -> bool:
-        return name.startswith("criterion.")
-
-    # A subclass's loss may have weights of its own, which prediction does not need.
-    weights = {name: value for name, value in checkpoint["state_dict"].items() if not is_loss(name)}
+    # A subclass may keep tensors of its own, such as its loss's weights, which prediction does not need.
+    own, network = model.state_dict(), ("backbone.", "head.")
+    weights = {name: value for name, value in own.items() if not name.startswith(network)}
+    weights |= {
+        name: value for name, value in checkpoint["state_dict"].items() if name in own or name.startswith(network)
+    }
     try:
-        model.load_state_dict({name: value for name, value in model.state_dict().items() if is_loss(name)} | weights)
+        model.load_state_dict(weights)
     except RuntimeError as error:
         raise LeaflightError(f"The checkpoint's weights do not fit the model: {str(error)[:400]}") from error

@@ -1,5 +1,6 @@
 """What a checkpoint holds beside weights and options. It is all plain values and tensors, so it loads weights-only."""
 
+import json
 import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -40,6 +41,11 @@ class Provenance:
         self, preprocessing: dict[str, Any], flips: tuple[bool, bool], fingerprints: Mapping[str, np.ndarray]
     ) -> "Provenance":
         return Provenance(preprocessing, flips, np.union1d(self.trained_on, fingerprints["train"]), fingerprints["val"])
+
+
+def plain(options: dict[str, Any]) -> dict[str, Any]:
+    """Options with NumPy values as Python's and paths as text, since either would stop a weights-only load."""
+    return json.loads(json.dumps(options, default=lambda value: getattr(value, "tolist", value.__str__)()))
 
 
 def describe(model: "ImageClassifier", own_code: list[str]) -> dict[str, Any]:

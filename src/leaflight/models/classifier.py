@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from typing import Any, ClassVar, Literal
 
@@ -16,13 +15,11 @@ from torchmetrics import MetricCollection
 
 from leaflight.errors import LeaflightError
 from leaflight.evaluation.calibration import soften
-from leaflight.evaluation.predictions import Predictions
-from leaflight.evaluation.scores import headlines, score
 from leaflight.labels import LabelSpace, Task
 from leaflight.models import checkpoint as stored
 from leaflight.models import hardware, recipe
 from leaflight.models.backbones import TimmBackbone, create_backbone
-from leaflight.models.epoch import EpochOutputs
+from leaflight.models.epoch import EpochOutputs, epoch_scores
 from leaflight.models.losses import Loss, LossName
 from leaflight.models.regularisation import l2_penalty
 from leaflight.sizes import PHOTO_SIZE, TINY_SIDE
@@ -143,7 +140,7 @@ class ImageClassifier(LightningModule):
         lr = self.hparams["lr"]
         head_lr = lr * recipe.HEAD_RATE_FACTOR if self.is_pretrained else lr
         optimizer = recipe.adamw(self.backbone, head, lr, head_lr, self.hparams["weight_decay"])
-        scheduler = recipe.one_cycle(optimizer, int(self.trainer.estimated_stepping_batches))
+        scheduler = recipe.one_cycle(optimizer, self.trainer.estimated_stepping_batches)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
     def configure_callbacks(self) -> list[Callback]:
@@ -210,7 +207,9 @@ class ImageClassifier(LightningModule):
             raise LeaflightError(f"Images must be N x 3 x H x W, not {tuple(images.shape)}.")
         images = recipe.as_floats(images).to(self.mean.dtype)
         images = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
-        with self._precision():
+        # Predictions for tiny images are cheap enough in float32, where every device agrees.
+        bfloat16 = self.hparams["bfloat16"] if self.training or self.image_size > TINY_SIDE else False
+        with hardware.fastest(images, bfloat16):
             features = self.backbone(images)
         features = features.to(self.head.weight.dtype)
         return features.mean(dim=(2, 3)) if features.ndim == 4 else features
@@ -241,7 +240,7 @@ class ImageClassifier(LightningModule):
 
     def training_step(self, batch: Sequence[Tensor], batch_idx: int) -> Tensor:
         if self.hparams["progressive"]:
-            batch = [recipe.shrunken(batch[0], self.global_step / self._total_steps), *batch[1:]]
+            batch = [recipe.shrunken(batch[0], self.global_step / self.trainer.estimated_stepping_batches), *batch[1:]]
         loss = self.step(batch, "train")
         return loss + l2_penalty(self, self.hparams["l2"]) if self.hparams["l2"] else loss
 
@@ -253,9 +252,6 @@ class ImageClassifier(LightningModule):
 
     def predict_step(self, batch: Sequence[Tensor] | Tensor, batch_idx: int) -> Tensor:
         return self.probabilities(batch if isinstance(batch, Tensor) else batch[0])
-
-    def on_train_start(self) -> None:
-        self._total_steps = self.trainer.estimated_stepping_batches
 
     def on_train_epoch_end(self) -> None:
         self._log_scores("train")
@@ -284,7 +280,7 @@ class ImageClassifier(LightningModule):
 
     def _keep(self, options: dict[str, Any]) -> None:
         # Outside `__init__`, Lightning stores just these plain values and does not search the callers' arguments.
-        self.save_hyperparameters(options)
+        self.save_hyperparameters(stored.plain(options))
 
     def _own_code(self) -> list[str]:
         """What prediction needs that is not leaflight's, and that a checkpoint therefore cannot rebuild."""
@@ -339,35 +335,11 @@ class ImageClassifier(LightningModule):
         if options["lr"] is None:
             options["lr"] = recipe.default_rate(self.backbone, self.is_pretrained)
 
-    def _precision(self) -> AbstractContextManager[Any]:
-        device, wanted = self.mean.device, self.hparams["bfloat16"]
-        if device.type == "cpu":
-            hardware.keep_freed_memory()
-        if wanted is None:
-            wanted = hardware.fast_at_bfloat16(device)
-        # Predictions for tiny images are cheap enough in float32, where every device agrees.
-        wanted = wanted and (self.training or self.image_size > TINY_SIDE)
-        if not wanted or self.mean.dtype != torch.float32 or torch.is_autocast_enabled(device.type):
-            return nullcontext()
-        return torch.autocast(device.type, torch.bfloat16)
-
     def _log_scores(self, stage: str) -> None:
         if not self._outputs[stage].steps:
             return
-        logits, targets, losses = self._outputs[stage].gather(self.trainer)
-        if not (losses.isfinite().all() and logits.isfinite().all()):
-            raise LeaflightError(
-                f"The loss is not finite in epoch {self.current_epoch + 1}. Lower --model.lr or --optimizer.lr, "
-                "or try --trainer.gradient_clip_val 1 or --trainer.precision 32."
-            )
-        probabilities = self.labels.activate(logits / self.temperature.cpu()).numpy()
-        decisions = self.labels.decide(probabilities, self.thresholds.float().cpu().numpy())
-        # Mixed and softened targets count as their strongest classes.
-        truth = self.labels.decide(targets.numpy()) & targets.numpy().any(axis=1, keepdims=True)
-        predictions = Predictions(self.labels, [""] * len(truth), probabilities, decisions, truth)
-        scores = {"loss": float(losses.mean()), **headlines(score(predictions))}
-        if metrics := self.configure_metrics():
-            scores |= metrics(torch.from_numpy(probabilities), torch.from_numpy(self.labels.loss_targets(truth)).long())
+        outputs = self._outputs[stage].gather(self.trainer)
+        scores = epoch_scores(self.labels, outputs, self.temperature, self.thresholds, self.configure_metrics())
         for name, value in scores.items():
             shown = stage == "val" and name in ("loss", "accuracy")
             # Every process has the same gathered value, so there is nothing to sync. As a tensor it stays on the

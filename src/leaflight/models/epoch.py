@@ -1,9 +1,15 @@
-"""Collect an epoch's outputs from every device, with each row exactly once."""
+"""Collect an epoch's outputs from every device, with each row exactly once, and score them."""
 
 import numpy as np
 import torch
 from lightning import Trainer
 from torch import Tensor
+from torchmetrics import MetricCollection
+
+from leaflight.errors import LeaflightError
+from leaflight.evaluation.predictions import Predictions
+from leaflight.evaluation.scores import headlines, score
+from leaflight.labels import LabelSpace
 
 
 class EpochOutputs:
@@ -30,3 +36,24 @@ class EpochOutputs:
             return outputs
         first = torch.from_numpy(np.unique(rows.numpy(), return_index=True)[1])
         return [output[first] for output in outputs]
+
+
+def epoch_scores(
+    labels: LabelSpace, outputs: list[Tensor], temperature: Tensor, thresholds: Tensor, metrics: MetricCollection
+) -> dict[str, float | Tensor]:
+    """The loss, the headline scores and the user's metrics, of gathered logits, target matrices and losses."""
+    logits, targets, losses = outputs
+    if not (losses.isfinite().all() and logits.isfinite().all()):
+        raise LeaflightError(
+            "The loss is not finite. Lower --model.lr or --optimizer.lr, "
+            "or try --trainer.gradient_clip_val 1 or --trainer.precision 32."
+        )
+    probabilities = labels.activate(logits / temperature.cpu()).numpy()
+    decisions = labels.decide(probabilities, thresholds.float().cpu().numpy())
+    # Mixed and softened targets count as their strongest classes.
+    truth = labels.decide(targets.numpy()) & targets.numpy().any(axis=1, keepdims=True)
+    predictions = Predictions(labels, [""] * len(truth), probabilities, decisions, truth)
+    scores: dict[str, float | Tensor] = {"loss": float(losses.mean()), **headlines(score(predictions))}
+    if metrics:
+        scores |= metrics(torch.from_numpy(probabilities), torch.from_numpy(labels.loss_targets(truth)).long())
+    return scores

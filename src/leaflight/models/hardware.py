@@ -2,11 +2,23 @@
 
 import ctypes
 import platform
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 
 import torch
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+
+
+def fastest(images: torch.Tensor, bfloat16: bool | None) -> AbstractContextManager[object]:
+    """The context in which to run a network on these images. A precision that a Trainer has set is left alone."""
+    device = images.device
+    if device.type == "cpu":
+        keep_freed_memory()
+    wanted = fast_at_bfloat16(device) if bfloat16 is None else bfloat16
+    if not wanted or images.dtype != torch.float32 or torch.is_autocast_enabled(device.type):
+        return nullcontext()
+    return torch.autocast(device.type, torch.bfloat16)
 
 
 @cache

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 from torch.optim import AdamW, Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
+from leaflight.errors import LeaflightError
 from leaflight.sizes import TINY_SIDE
 
 PHOTO_BACKBONE = "convnext_tiny.fb_in22k"
@@ -51,8 +52,10 @@ def adamw(backbone: nn.Module, head: list[nn.Parameter], lr: float, head_lr: flo
     return AdamW(groups, fused=head[0].device.type in ("cpu", "cuda"))
 
 
-def one_cycle(optimizer: Optimizer, steps: int) -> LambdaLR:
+def one_cycle(optimizer: Optimizer, steps: float) -> LambdaLR:
     """A linear rise to the peak rate, then half a cosine down. It suits any number of steps, even one."""
+    if math.isinf(steps):
+        raise LeaflightError("The default schedule needs an end. Set max_epochs or max_steps, or choose an optimiser.")
     rise = max(1, round(WARM_UP_SHARE * steps))
 
     def factor(step: int) -> float:

@@ -35,7 +35,7 @@ def read_layout(
         LeaflightError: If the data is ambiguous or unusable. The message names the option that settles it.
     """
     if isinstance(data, tuple) and len(data) == 2:
-        return assemble(read_arrays(*data, options), options, "the array")
+        return assemble(read_arrays(data[0], data[1], options), options, "the array")
     if not isinstance(data, str | Path | pd.DataFrame):
         raise LeaflightError(f"Data is a path, a DataFrame or a pair (images, labels), not a {type(data).__name__}.")
     name = "the DataFrame" if isinstance(data, pd.DataFrame) else data
