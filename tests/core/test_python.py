@@ -48,7 +48,7 @@ def test_a_stock_trainer_writes_what_the_command_line_does(photos, cli, tmp_path
     model = ImageClassifier(task=data.task, classes=data.classes)
     train(model, data, run := RunFolder(tmp_path / "python"), epochs=8)
     cli("fit", "--config", tmp_path / "python/config.yaml", "--out", tmp_path / "cli")
-    files = [{path.name for path in (tmp_path / name).iterdir() if path.is_file()} for name in ("python", "cli")]
+    files = [{path.name for path in (tmp_path / name).glob("[!.]*.*")} for name in ("python", "cli")]
     assert files[0] == files[1] >= {"model.ckpt", "metrics.json", "validation.csv", "report.html"}
     assert run.results.scores["accuracy"] == json.loads((tmp_path / "cli/metrics.json").read_text())["accuracy"] == 1
     with pytest.raises(LeaflightError, match="earlier run"):

@@ -268,7 +268,7 @@ def test_bad_settings_are_named(settings):
 
 
 def test_settings_are_plain_values():
-    assert asdict(Preprocessing()) == {"size": 224, "resize": "stretch", "background": "white"}
+    assert asdict(Preprocessing()) == {"size": 224, "resize": "stretch", "background": "white", "isolate": None}
 
 
 def test_native_size_is_the_median_of_the_readable_images(tmp_path, scene):

@@ -296,7 +296,7 @@ class ImageDataModule(LightningDataModule):
         if self.options["sampler"] is not None or self.options["sampler_options"]:
             return self.options["sampler"], self.options["sampler_options"]
         # Chosen on all rows, so that every fold gets the same.
-        return default_sampler(np.asarray(self.pool.main.manifest.targets))
+        return default_sampler(np.asarray(self.layout.train.targets))
 
     def _batches(self, images: ImageSet) -> Batches:
         targets = images.manifest.targets

@@ -1,5 +1,6 @@
 """What a checkpoint holds beside weights and options. It is all plain values and tensors, so it loads weights-only."""
 
+import io
 import json
 import pickle
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ import torch
 from leaflight import plugins
 from leaflight.errors import LeaflightError, some
 from leaflight.labels import LabelSpace
+from leaflight.storage import atomic_write
 
 if TYPE_CHECKING:
     from leaflight.models.classifier import ImageClassifier
@@ -75,6 +77,14 @@ def restore(checkpoint: dict[str, Any], labels: LabelSpace) -> tuple[LabelSpace,
     seen = (entry[name].cpu().numpy() for name in ("trained_on", "validated_on"))
     provenance = Provenance(entry["preprocessing"], tuple(entry["flips"]), *seen)
     return replace(labels, allow_empty=entry["allow_empty"]), provenance
+
+
+def write(checkpoint: dict[str, Any], path: Path) -> None:
+    """Save a checkpoint atomically."""
+    # Through memory, because torch hides the cause when a write to a file fails.
+    torch.save(checkpoint, contents := io.BytesIO())
+    with atomic_write(path) as partial:
+        partial.write_bytes(contents.getbuffer())
 
 
 def read(path: Path) -> dict[str, Any]:

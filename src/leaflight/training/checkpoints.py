@@ -12,8 +12,11 @@ from lightning.pytorch.callbacks import Checkpoint
 
 from leaflight import runs
 from leaflight.errors import LeaflightError, some
+from leaflight.models import checkpoint as stored
 from leaflight.spreadsheet import write_csv
 from leaflight.storage import atomic_write
+
+TRAINING_STATE = {"optimizer_states", "lr_schedulers", "callbacks", "current_model_state", "averaging_state"}
 
 
 class BestAndLast(Checkpoint):
@@ -61,10 +64,9 @@ class BestAndLast(Checkpoint):
         self.stopped_early = trainer.should_stop
         cost = self._cost(pl_module.hparams["monitor"], scores) if validated else math.inf
         # A tie goes to the later epoch, which has learnt more.
-        if cost <= self.best_cost:
+        if is_best := cost <= self.best_cost:
             self.best_epoch, self.best_cost = epoch, cost
-            self._save(trainer, runs.MODEL, weights_only=True)
-        self._save(trainer, runs.LAST, weights_only=False)
+        self._save(trainer, is_best)
         self.write_history(trainer)
 
     def write_history(self, trainer: Trainer) -> None:
@@ -78,10 +80,16 @@ class BestAndLast(Checkpoint):
             raise LeaflightError(f"--model.monitor is {monitor}, but the logged scores are {some(scores, 20)}.")
         return scores[monitor] if "loss" in monitor or "error" in monitor else -scores[monitor]
 
-    def _save(self, trainer: Trainer, name: str, weights_only: bool) -> None:
+    def _save(self, trainer: Trainer, is_best: bool) -> None:
         if not trainer.is_global_zero:
             # Every process takes part, but only the first writes.
-            trainer.save_checkpoint(self.folder / name, weights_only=weights_only)
+            trainer.save_checkpoint(self.folder / runs.LAST, weights_only=False)
             return
-        with atomic_write(self.folder / name) as partial:
-            trainer.save_checkpoint(partial, weights_only=weights_only)
+        with atomic_write(self.folder / runs.LAST) as partial:
+            trainer.save_checkpoint(partial, weights_only=False)
+            # Cut from the whole checkpoint, since a weights-only save bypasses callbacks such as weight averaging.
+            # It lands first, so that `last.ckpt` never speaks of a best epoch that was not saved.
+            if is_best:
+                whole = torch.load(partial, map_location="cpu", weights_only=False, mmap=True)
+                stored.write({key: whole[key] for key in whole if key not in TRAINING_STATE}, self.folder / runs.MODEL)
+                del whole  # A mapped file cannot be renamed everywhere.

@@ -23,7 +23,7 @@ from leaflight.inference.predictor import Predictor
 from leaflight.models import checkpoint as stored
 from leaflight.report.run import write_run_report
 from leaflight.spreadsheet import write_csv
-from leaflight.storage import atomic_write, write_text
+from leaflight.storage import write_text
 from leaflight.training.intake import Intake
 
 # Training scores come from a sample of about this many pixels: enough to show overfitting, at little cost.
@@ -98,5 +98,4 @@ def _store_calibration(path: Path, calibration: Calibration) -> None:
     checkpoint = stored.read(path)
     checkpoint["state_dict"]["temperature"] = torch.tensor(calibration.temperature)
     checkpoint["state_dict"]["thresholds"] = torch.from_numpy(calibration.thresholds).float()
-    with atomic_write(path) as partial, partial.open("wb") as file:
-        torch.save(checkpoint, file)
+    stored.write(checkpoint, path)
