@@ -124,7 +124,10 @@ def test_one_broken_image_is_left_out_and_many_stop_the_run(fit, tmp_path):
     ids=["classes of one and two", "smaller than a batch", "last batch of one", "three images"],
 )
 def test_awkward_sets_train(fit, tmp_path, counts, batch_size):
-    run = fit(fake_data.class_folders(tmp_path / "data", counts, size=8), "--data.batch_size", batch_size, epochs=25)
+    epochs = 60 // max(1, sum(counts.values()) // batch_size)  # Batch norm's statistics need that many steps.
+    run = fit(
+        fake_data.class_folders(tmp_path / "data", counts, size=8), "--data.batch_size", batch_size, epochs=epochs
+    )
     scores, table = scores_of(run), read_csv(run / "validation.csv")
     assert list(scores["per_class"]) == list(counts)
     assert table["truth"].tolist() == table["id"].str[0].tolist()

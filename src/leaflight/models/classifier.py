@@ -1,6 +1,7 @@
 """The LightningModule: normalisation, backbone, thresholds and one shared step."""
 
 import inspect
+import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, ClassVar, Literal
@@ -279,8 +280,9 @@ class ImageClassifier(LightningModule):
             raise LeaflightError(f"The checkpoint's backbone is {saved['backbone']}, not {self.hparams['backbone']}.")
 
     def _keep(self, options: dict[str, Any]) -> None:
-        # Outside `__init__`, Lightning stores just these plain values and does not search the callers' arguments.
-        self.save_hyperparameters(stored.plain(options))
+        # From the outermost frame, Lightning finds no constructors whose arguments it would compare with these.
+        *_, (outermost, _) = traceback.walk_stack(None)
+        self.save_hyperparameters(stored.plain(options), frame=outermost)
 
     def _own_code(self) -> list[str]:
         """What prediction needs that is not leaflight's, and that a checkpoint therefore cannot rebuild."""
