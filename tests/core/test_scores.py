@@ -63,6 +63,7 @@ def test_an_absent_class_drags_no_mean(task):
     scores = score_with_uncertainty(predictions_of(LabelSpace(task, ("a", "b", "c")), truth * 0.85 + 0.05, truth))
     assert scores["auc"] == scores["f1_macro"] == 1
     assert scores["per_class"]["b"]["auc"] is None
+    assert scores["intervals"]["accuracy"] == pytest.approx((0.51, 1), abs=0.01)  # Four right answers prove little.
 
 
 @pytest.mark.parametrize("task", TASKS)

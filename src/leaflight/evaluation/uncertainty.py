@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.stats import binomtest
 
 from leaflight.evaluation.predictions import Predictions
 from leaflight.evaluation.scores import f1_per_image, headlines, score
@@ -45,6 +46,11 @@ def score_with_uncertainty(predictions: Predictions) -> dict[str, Any]:
     samples = resampled_scores(predictions)
     scores["images"] = len(predictions)
     scores["intervals"] = {name: interval(samples[name]) for name in headlines(scores)}
+    # Resampling a set with no mistakes finds none, and would claim certainty. Wilson's interval does not.
+    right = round(scores["accuracy"] * len(predictions))
+    scores["intervals"]["accuracy"] = tuple(
+        map(float, binomtest(right, len(predictions)).proportion_ci(method="wilson"))
+    )
     if predictions.folds is not None and len(folds := np.unique(predictions.folds)) > 1:
         scores["folds"] = [headlines(score(predictions.take(np.flatnonzero(predictions.folds == k)))) for k in folds]
         scores["fold_std"] = {
