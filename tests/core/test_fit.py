@@ -137,6 +137,7 @@ def test_awkward_sets_train(fit, tmp_path, counts, batch_size):
 def test_one_class_is_an_error(fit, tmp_path):
     with pytest.raises(SystemExit, match="class"):
         fit(fake_data.class_folders(tmp_path / "data", {"only": 9}))
+    assert not (tmp_path / "run").exists()
 
 
 def test_given_sets_are_respected_and_leaks_are_named(fit, cli, tmp_path, capsys):

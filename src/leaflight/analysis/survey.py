@@ -61,7 +61,7 @@ class Survey:
         network, note = choose_network(data.image_size, backbone, pretrained)
         if network is None:
             notes.append(
-                f"{note} So are PCA and k-means on them, and label errors are sought on pixels instead, which suits "
+                f"{note} Without them, PCA and k-means use pixels only, as does the search for label errors. That suits "
                 "digits and characters but is a poor guide for photos."
             )
         images = Collection.load(data.layout, replace(data.preprocessing, isolate=None))

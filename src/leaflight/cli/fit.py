@@ -132,6 +132,7 @@ def _claimed(out: Path, earlier: Path | None, folds: int) -> Iterator[None]:
     runs.refuse_occupied(out, resume=in_place)
     if earlier and (earlier_folds := runs.read_marker(earlier)["folds"]) != folds:
         raise LeaflightError(f"{earlier} was started with --folds {earlier_folds}, and cannot resume with {folds}.")
+    is_new = not out.exists()
     try:
         out.mkdir(parents=True, exist_ok=True)
         lock = FileLock(out / ".lock", blocking=False).acquire()
@@ -139,11 +140,16 @@ def _claimed(out: Path, earlier: Path | None, folds: int) -> Iterator[None]:
         raise LeaflightError(f"Another run is writing {out}. Choose another --out.") from error
     except OSError as error:
         raise LeaflightError(f"Cannot write {out}: {error.strerror}.") from error
-    with lock:
-        if earlier and not in_place:
-            results = shutil.ignore_patterns("*.csv", "*.html", ".*", runs.METRICS, "logs", "wandb")
-            shutil.copytree(earlier, out, ignore=results, dirs_exist_ok=True)
-        yield
+    try:
+        with lock:
+            if earlier and not in_place:
+                results = shutil.ignore_patterns("*.csv", "*.html", ".*", runs.METRICS, "logs", "wandb")
+                shutil.copytree(earlier, out, ignore=results, dirs_exist_ok=True)
+            yield
+    finally:
+        (out / ".lock").unlink(missing_ok=True)
+        if is_new and not any(out.iterdir()):
+            out.rmdir()  # A mistake in the data leaves nothing behind.
 
 
 def _pass_to_model(options: Namespace, data: ImageDataModule) -> None:
