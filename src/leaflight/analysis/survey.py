@@ -61,8 +61,8 @@ class Survey:
         network, note = choose_network(data.image_size, backbone, pretrained)
         if network is None:
             notes.append(
-                f"{note} Without them, PCA and k-means use pixels only, as does the search for label errors. That suits "
-                "digits and characters but is a poor guide for photos."
+                f"{note} Without them, PCA and k-means use pixels only, as does the search for label errors. "
+                "That suits digits and characters but is a poor guide for photos."
             )
         images = Collection.load(data.layout, replace(data.preprocessing, isolate=None))
         targets, labelled, seed = images.targets, images.labelled_sets, data.seed

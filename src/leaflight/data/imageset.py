@@ -1,5 +1,7 @@
 """A manifest with its decoded pixels."""
 
+import math
+import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +14,9 @@ from leaflight.data.cache import cached_pixels, map_slots
 from leaflight.data.manifest import Manifest
 from leaflight.data.preprocessing import Preprocessing, Sources, preprocess_all
 from leaflight.errors import LeaflightError, some
+
+# A mapped cache of more bytes than this is let go after each read, where the system allows it.
+MOST_RESIDENT = 2**28 if hasattr(mmap, "MADV_DONTNEED") else math.inf
 
 
 @dataclass(eq=False, repr=False)
@@ -75,6 +80,10 @@ class ImageSet:
     def pixels(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
         """A fresh, writable `len(rows)` x size x size x 3 array of uint8 RGB."""
         batch = np.asarray(self._store)[self._slots[_as_index(rows)]]
+        mapping = self._store.base
+        if isinstance(mapping, mmap.mmap) and self._store is not self._loaded.sources and len(mapping) > MOST_RESIDENT:
+            # The pages stay in the system's file cache, but no longer count as this process's memory.
+            mapping.madvise(mmap.MADV_DONTNEED)
         return batch if batch.ndim == 4 else np.stack([batch] * 3, axis=-1)
 
     def take(self, rows: Sequence[int] | np.ndarray) -> "ImageSet":
