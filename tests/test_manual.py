@@ -17,6 +17,7 @@ from tests.doc_blocks import ROOT, blocks
         ("index.md", ["predictions.csv", "python_run/report.html"]),
         ("scores.md", ["maps/red%2F0.png.png", "python_folds/fold_2/model.ckpt"]),
         ("subclassing.md", ["smooth/report.html"]),
+        ("explore.md", ["pca.png"]),
     ],
 )
 def test_a_pages_code_runs(page, written, cli, tmp_path, monkeypatch):
