@@ -12,11 +12,6 @@ from leaflight.models.recipe import PHOTO_BACKBONE
 from leaflight.sizes import TINY_SIDE
 
 
-def pretrained_features(images: ImageSet, backbone: str) -> np.ndarray:
-    """N x F float32 features from a backbone's published weights, computed on the best single device."""
-    return network_features(images, feature_network(backbone, images.preprocessing.size))
-
-
 def choose_network(size: int, backbone: str | None, pretrained: bool) -> tuple[ImageClassifier | None, str]:
     """The feature network, if one is of use, and a sentence that says which or why not."""
     if not pretrained:
