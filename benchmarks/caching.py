@@ -57,7 +57,9 @@ def write_scene(path: Path, size: tuple[int, int], random: np.random.Generator) 
     return path
 
 
-def compare_with_plain_loop(folder: Path, photos: Path | None, count: int, repeats: int) -> None:
+def compare_with_plain_loop(folder: Path, photos: Path | None, count: int, repeats: int) -> tuple[float, float]:
+    """The images a second of a plain loop, and of a cold cache."""
+    os.environ["LEAFLIGHT_CACHE"] = str(folder / "cache")
     if photos:
         originals = sorted(path for path in photos.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
     else:
@@ -75,10 +77,7 @@ def compare_with_plain_loop(folder: Path, photos: Path | None, count: int, repea
         clear_cache()
         plain_rates.append(count / timed(plain_loop)[1])
         cached_rates.append(count / timed(lambda: load(paths, 224))[1])
-    plain, cached = statistics.median(plain_rates), statistics.median(cached_rates)
-    print(f"{count} camera-size JPEGs to 224 px, {cpu_count()} cores, median of {repeats}")
-    print(f"  cv2.imread and resize {plain:7.1f} images/s")
-    print(f"  leaflight, cold cache {cached:7.1f} images/s: {cached / plain:.1f}x (target 4x)")
+    return statistics.median(plain_rates), statistics.median(cached_rates)
 
 
 def measure_scaling(paths: list[Path]) -> str:
@@ -106,8 +105,10 @@ def main(
     """
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        os.environ["LEAFLIGHT_CACHE"] = str(folder / "cache")
-        compare_with_plain_loop(folder, photos, photo_count, repeats)
+        plain, cached = compare_with_plain_loop(folder, photos, photo_count, repeats)
+        print(f"{photo_count} camera-size JPEGs to 224 px, {cpu_count()} cores, median of {repeats}")
+        print(f"  cv2.imread and resize {plain:7.1f} images/s")
+        print(f"  leaflight, cold cache {cached:7.1f} images/s: {cached / plain:.1f}x (target 4x)")
 
         random = np.random.default_rng(0)
         paths = [write_scene(folder / f"{number}.jpg", (SMALL_SIDE,) * 2, random) for number in range(max(counts))]

@@ -7,20 +7,35 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 LEAFLIGHT = [sys.executable, "-m", "leaflight"]
 
 
-def run_cold(*arguments: object) -> tuple[float, float]:
-    """The seconds and the peak gigabytes of one leaflight command with an empty cache."""
-    with tempfile.TemporaryDirectory() as cache:
+class Measured(NamedTuple):
+    seconds: float
+    gigabytes: float
+    output: str
+
+
+def measure(*command: object) -> Measured:
+    """The time, the peak memory and the output of one process, for which leaflight's cache is empty."""
+    paths = os.pathsep.join([str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])])
+    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as output:
+        environment = {**os.environ, "LEAFLIGHT_CACHE": cache, "PYTHONPATH": paths}
         started = time.perf_counter()
-        command = [*LEAFLIGHT, *map(str, arguments)]
-        process = subprocess.Popen(command, env={**os.environ, "LEAFLIGHT_CACHE": cache}, stdout=sys.stderr)
+        process = subprocess.Popen(list(map(str, command)), env=environment, stdout=output)
         _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        output.seek(0)
         if status:
-            raise SystemExit(f"This failed: {' '.join(command)}")
-        return time.perf_counter() - started, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+            raise SystemExit(f"{output.read()}\nThis failed: {' '.join(map(str, command))}")
+        return Measured(seconds, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6), output.read())
+
+
+def run_cold(*arguments: object) -> tuple[float, float]:
+    """The seconds and the peak gigabytes of one leaflight command."""
+    return measure(*LEAFLIGHT, *arguments)[:2]
 
 
 def hardware() -> str:

@@ -12,6 +12,8 @@ timm = plugins.import_hiding("timm", hidden="wandb")
 
 # Pretrained networks halve an image five times, so a smaller one would vanish on the way.
 LEAST_TIMM_SIDE = 64
+# The modules of timm whose networks are tested to train alike with CUDA graphs.
+REPLAYABLE_FAMILIES = ("convnext", "densenet", "efficientnet", "mobilenetv3", "regnet", "resnet", "vision_transformer")
 
 
 class BackboneFactory(Protocol):
@@ -23,6 +25,7 @@ class BackboneFactory(Protocol):
     - `mean` and `std`: three numbers each, for pixels from 0 to 1. Without them both are 0.5.
     - `from_scratch`: True if it never has pretrained weights, and so needs a higher rate and more epochs.
     - `any_size`: True if it serves images of any size, so that it need not be built again when that changes.
+    - `replayable`: True if a training pass always launches the same kernels, so that a CUDA graph can replay it.
     - `saved_options`: plain values that a checkpoint keeps as `backbone_options`, to build the module again offline.
     - `initialise_head(head)`: sets the first weights of the final `nn.Linear`.
     """
@@ -66,6 +69,7 @@ class TimmBackbone(nn.Module):
                 "or start from random weights with --model.pretrained false."
             ) from error
         self.mean, self.std = self.network.pretrained_cfg["mean"], self.network.pretrained_cfg["std"]
+        self.replayable = type(self.network).__module__.rpartition(".")[2] in REPLAYABLE_FAMILIES
 
     def forward(self, images: Tensor) -> Tensor:
         if images.shape[-1] < LEAST_TIMM_SIDE:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from lightning import Callback, LightningModule
 from lightning.pytorch.loggers import WandbLogger
+from lightning.pytorch.strategies import SingleDeviceStrategy
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torchmetrics import MetricCollection
@@ -21,6 +22,7 @@ from leaflight.models import checkpoint as stored
 from leaflight.models import hardware, recipe
 from leaflight.models.backbones import TimmBackbone, create_backbone
 from leaflight.models.epoch import EpochOutputs, epoch_scores
+from leaflight.models.graphs import GraphedPasses
 from leaflight.models.losses import Loss, LossName
 from leaflight.models.regularisation import l2_penalty
 from leaflight.sizes import PHOTO_SIZE, TINY_SIDE
@@ -51,6 +53,7 @@ class ImageClassifier(LightningModule):
         centre_pixels: Subtract each pixel's mean over the training rows, in place of the backbone's normalisation.
         bfloat16: Run the backbone in bfloat16. By default it does where the hardware is fast at that, unless the
             Trainer has a half or double precision of its own.
+        cuda_graphs: On one CUDA GPU, replay the training passes of backbones that allow it, without Python.
         monitor: The logged score that picks the best epoch: `val_log_loss` by default.
         tta: Average predictions over flipped or shifted views, whichever suit the data.
         calibrate: Fit a temperature on the validation images when a run ends.
@@ -82,6 +85,7 @@ class ImageClassifier(LightningModule):
         label_smoothing: float = 0.0,
         centre_pixels: bool = False,
         bfloat16: bool | None = None,
+        cuda_graphs: bool = True,
         monitor: str | None = None,
         tta: bool | None = None,
         calibrate: bool = True,
@@ -109,6 +113,7 @@ class ImageClassifier(LightningModule):
         self.register_buffer("thresholds", torch.full((len(self.labels.classes),), 0.5))
         self._outputs = {"train": EpochOutputs(), "val": EpochOutputs(), "test": EpochOutputs()}
         self._built_size: int | None = None
+        self._graphed = GraphedPasses()
         # The default backbone, and the width of a given module, depend on the images' size, so they wait for the data.
         if options["image_size"] or options.get("backbone"):
             self.configure_model()
@@ -210,8 +215,9 @@ class ImageClassifier(LightningModule):
         images = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
         # Predictions for tiny images are cheap enough in float32, where every device agrees.
         bfloat16 = self.hparams["bfloat16"] if self.training or self.image_size > TINY_SIDE else False
+        replay = images.is_cuda and self.training and self._may_replay()
         with hardware.fastest(images, bfloat16):
-            features = self.backbone(images)
+            features = self._graphed(self.backbone, images, self.global_step) if replay else self.backbone(images)
         features = features.to(self.head.weight.dtype)
         return features.mean(dim=(2, 3)) if features.ndim == 4 else features
 
@@ -263,6 +269,9 @@ class ImageClassifier(LightningModule):
     def on_test_epoch_end(self) -> None:
         self._log_scores("test")
 
+    def teardown(self, stage: str) -> None:
+        self._graphed = GraphedPasses()  # Frees the recording's memory.
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         # The weights are in the checkpoint, so opening it must not fetch the published ones.
         checkpoint["hyper_parameters"] = {**checkpoint["hyper_parameters"], "pretrained": False}
@@ -283,6 +292,14 @@ class ImageClassifier(LightningModule):
         # From the outermost frame, Lightning finds no constructors whose arguments it would compare with these.
         *_, (outermost, _) = traceback.walk_stack(None)
         self.save_hyperparameters(stored.plain(options), frame=outermost)
+
+    def _may_replay(self) -> bool:
+        """Whether this is a plain step: one pass and one update, on one device."""
+        wanted = self.hparams["cuda_graphs"] and getattr(self.backbone, "replayable", False)
+        if not wanted or self._trainer is None or torch.compiler.is_compiling():
+            return False
+        plain = self.automatic_optimization and self.trainer.accumulate_grad_batches == 1
+        return plain and self.trainer.training and isinstance(self.trainer.strategy, SingleDeviceStrategy)
 
     def _own_code(self) -> list[str]:
         """What prediction needs that is not leaflight's, and that a checkpoint therefore cannot rebuild."""

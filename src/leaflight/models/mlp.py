@@ -34,7 +34,7 @@ class MLP(nn.Module):
         grey: Average the three channels, so that a grey image gives one input for each pixel.
     """
 
-    from_scratch = True
+    from_scratch = replayable = True
     mean, std = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
 
     def __init__(

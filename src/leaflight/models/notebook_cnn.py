@@ -24,7 +24,7 @@ class NotebookCNN(nn.Sequential):
         dropout: The share of units left out after each block and each dense layer.
     """
 
-    from_scratch = True
+    from_scratch = replayable = True
     mean, std = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
 
     def __init__(self, *, image_size: int, pretrained: bool, width: int = 32, dropout: float = 0.25) -> None:

@@ -12,7 +12,7 @@ class SmallConvNet(nn.Sequential):
         width: The channels of the first layer; later ones have two and four times as many.
     """
 
-    from_scratch = True
+    from_scratch = replayable = True
 
     def __init__(self, *, image_size: int, pretrained: bool, width: int = 32) -> None:
         def layer(inputs: int, outputs: int, *, pool: bool) -> list[nn.Module]:

@@ -1,0 +1,81 @@
+"""Replay a backbone's training passes as CUDA graphs.
+
+At the batch sizes that suit a few thousand photos, a GPU finishes each kernel before Python has launched the next.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+# Recording costs a few steps, so it waits until this many in a row have been alike.
+STEADY_STEPS = 3
+# A graph keeps its activations' memory to itself, and steps that large keep the GPU busy without one.
+MOST_MEMORY_SHARE = 1 / 3
+
+
+class GraphedPasses:
+    """Runs a backbone in steps that do not accumulate gradients, from a recording wherever that gives the same."""
+
+    def __init__(self) -> None:
+        self._replay: Callable[..., Tensor] | None = None
+        self._recorded: object = None
+        self._latest: object = None
+        self._repeats = 0
+        self._step = -1
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return GraphedPasses, ()  # A recording belongs to one model's memory, so a copy starts without.
+
+    def __call__(self, backbone: nn.Module, images: Tensor, step: int) -> Tensor:
+        # A second pass within a step would overwrite the activations of the first.
+        is_first, self._step = step != self._step, step
+        modules, parameters = list(backbone.modules()), dict(backbone.named_parameters())
+        trained = {name: parameter for name, parameter in parameters.items() if parameter.requires_grad}
+        is_plain = is_first and trained and torch.is_grad_enabled() and not images.requires_grad
+        if not is_plain or any(map(_needs_python, modules)):
+            return backbone(images)
+        autocast = {"enabled": torch.is_autocast_enabled("cuda"), "dtype": torch.get_autocast_dtype("cuda")}
+        addresses = [parameter.data_ptr() for parameter in parameters.values()]
+        situation = (images.shape, autocast, list(trained), addresses, [module.training for module in modules])
+        self._repeats = self._repeats + 1 if situation == self._latest else 1
+        self._latest = situation
+        if situation != self._recorded and self._repeats == STEADY_STEPS and _has_room(images.device):
+            self._replay = None  # Its memory is freed first.
+            self._replay, self._recorded = _record(backbone, images, trained, autocast), situation
+        if self._replay is None or situation != self._recorded:
+            return backbone(images)
+        for parameter in trained.values():
+            parameter.grad = None  # The last step's gradients lie in the graph's memory.
+        return self._replay(images, *trained.values())
+
+
+def _record(
+    backbone: nn.Module, images: Tensor, trained: dict[str, nn.Parameter], autocast: dict[str, Any]
+) -> Callable[..., Tensor]:
+    def forward(images: Tensor, *weights: Tensor) -> Tensor:
+        with torch.autocast("cuda", cache_enabled=False, **autocast):
+            return torch.func.functional_call(backbone, dict(zip(trained, weights, strict=True)), images)
+
+    # These share the weights' memory but not their place in autograd, which is tied to the default stream.
+    aliases = [parameter.detach().requires_grad_() for parameter in trained.values()]
+    statistics = [buffer.clone() for buffer in backbone.buffers()]
+    with torch.autocast("cuda", enabled=False), torch.random.fork_rng([images.device]):
+        replay = torch.cuda.make_graphed_callables(
+            forward, (images.clone(), *aliases), num_warmup_iters=1, allow_unused_input=True
+        )
+    for buffer, before in zip(backbone.buffers(), statistics, strict=True):
+        buffer.copy_(before)  # The trial pass must not count in batch norm's statistics.
+    return replay
+
+
+def _needs_python(module: nn.Module) -> bool:
+    """Whether a module has hooks, which a replay would skip, or timm's gradient checkpointing."""
+    hooks = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
+    return bool(hooks or vars(module).get("grad_checkpointing"))
+
+
+def _has_room(device: torch.device) -> bool:
+    total = torch.cuda.get_device_properties(device).total_memory
+    return torch.cuda.max_memory_allocated(device) < MOST_MEMORY_SHARE * total
