@@ -24,8 +24,8 @@ def main() -> None:
     )
     modules = {"kornia": stock, "leaflight": preset("photo", mirror=True, upside_down=False)}
     planar = torch.rand(BATCH, 3, SIZE, SIZE, device=DEVICE)
-    # Each gets its images as its usual loader lays them out.
-    images = {"kornia": planar, "leaflight": planar.contiguous(memory_format=torch.channels_last)}
+    # Each gets its images as its usual loader gives them, so only leaflight's time includes the change to floats.
+    images = {"kornia": planar, "leaflight": (planar * 255).byte().contiguous(memory_format=torch.channels_last)}
     seconds = {name: [] for name in modules}
     for _ in range(ROUNDS):
         for name, module in modules.items():

@@ -121,7 +121,7 @@ def test_arrays_frames_and_plain_loaders_train():
         trainer.validate(model, DataLoader(TensorDataset(form, torch.from_numpy(labels)), 7), verbose=False)[0]
         for form in (pixels, pixels / 255)
     ]
-    assert scores[0]["val_accuracy"] == 1 and scores[0] == pytest.approx(scores[1])
+    assert scores[0]["val_accuracy"] == 1 and scores[0] == pytest.approx(scores[1], rel=1e-3)
 
 
 def test_a_dataframe_is_read_in_the_models_class_order(photos):

@@ -53,7 +53,7 @@ def test_every_task_gives_the_probabilities_of_predict(trained, cli, tmp_path, c
     cli("export", "--ckpt_path", run, "--out", tmp_path / "model.onnx")
     assert "differ by at most" in capsys.readouterr().out
     assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
-    predictor, (infer, about) = leaflight.load(run), opened(tmp_path / "model.onnx")
+    predictor, (infer, about) = leaflight.load(run).cpu(), opened(tmp_path / "model.onnx")
     paths = sorted(data.rglob("*.jpg"))[:7]
     expected = predictor.predict(paths).filter(like="prob_")
     np.testing.assert_allclose(infer(np.stack([predictor.preprocessing(path) for path in paths])), expected, atol=1e-5)

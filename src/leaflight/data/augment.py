@@ -13,7 +13,7 @@ from leaflight.errors import LeaflightError, some
 
 @dataclass(eq=False)
 class Augmentation(nn.Module):
-    """Geometry in one warp, then light and colour, for float N x 3 x H x W images from 0 to 1.
+    """Geometry in one warp, then light and colour, from uint8 or float N x 3 x H x W images to floats from 0 to 1.
 
     Each amount is the most that an image can change. Random numbers are drawn on the host and shapes never vary, so
     the device is neither waited for nor made to compile again.
@@ -44,24 +44,19 @@ class Augmentation(nn.Module):
         super().__init__()
 
     def forward(self, images: Tensor) -> Tensor:
-        from kornia import enhance  # Slow to import, and prediction never needs it.
-
-        count = len(images)
+        count, unit = len(images), 1 / 255 if images.dtype == torch.uint8 else 1
+        contrast, brightness = (1 + _either_way(most, count, 1, 1, 1) for most in (self.contrast, self.brightness))
+        gain, lift = (unit * brightness * torch.stack([contrast, 1 - contrast])).to(images.device, non_blocking=True)
         # Half precision would move pixels by a visible amount.
         with torch.autocast(images.device.type, enabled=False):
-            images = images.float()
-            images = warp(images, self._matrices(count).to(images.device, non_blocking=True), self.edges)
-            if self.contrast:
-                factors = (1 + _either_way(self.contrast, count)).to(images.device, non_blocking=True)
-                images = enhance.adjust_contrast_with_mean_subtraction(images, factors)
-            if self.brightness:
-                factors = (1 + _either_way(self.brightness, count)).to(images.device, non_blocking=True)
-                images = enhance.adjust_brightness_accumulative(images, factors)
-        return images
+            images = warp(images, self._matrices(count), self.edges)
+        # Contrast about each image's mean, brightness and the unit are one multiplication and one addition.
+        offset = lift * images.mean(dim=(1, 2, 3), keepdim=True)
+        return images.mul_(gain).add_(offset).clamp_(0, 1)
 
     def _matrices(self, count: int) -> Tensor:
         """For each image, the map from output to input coordinates, which run from -1 to 1."""
-        from kornia.geometry import get_affine_matrix2d
+        from kornia.geometry import get_affine_matrix2d  # Slow to import, and prediction never needs it.
 
         flips = torch.tensor([self.mirror, self.upside_down]) & (torch.rand(count, 2) < 0.5)
         matrices = get_affine_matrix2d(

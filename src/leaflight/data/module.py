@@ -3,6 +3,7 @@
 import copy
 import inspect
 import os
+from bisect import bisect
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from functools import cached_property
@@ -15,7 +16,7 @@ from lightning import LightningDataModule
 from torch import nn
 from torch.utils.data import DataLoader
 
-from leaflight.data.augment import mixer, preset
+from leaflight.data.augment import Augmentation, mixer, preset
 from leaflight.data.batches import Batch, Batches, EpochOrder, already_collated
 from leaflight.data.imageset import ImageSet
 from leaflight.data.layouts import Layout, LayoutOptions, read_layout
@@ -189,8 +190,8 @@ class ImageDataModule(LightningDataModule):
         """As set, or else small: on a few thousand images, more steps are worth more than larger ones."""
         if self.options["batch_size"] == -1:
             return len(self.parts.train)
-        smallest = 32 if self.image_size <= TINY_SIDE else 16
-        return self.options["batch_size"] or smallest * (1 if len(self.parts.train) < 8000 else 2)
+        sizes = (32, 64, 128) if self.image_size <= TINY_SIDE else (16, 32, 32)
+        return self.options["batch_size"] or sizes[bisect((8000, 24000), len(self.parts.train))]
 
     @cached_property
     def flips(self) -> tuple[bool, bool]:
@@ -284,7 +285,9 @@ class ImageDataModule(LightningDataModule):
     def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
         if self.trainer is None or not self.trainer.training or not (self._augmentation or self._mixer):
             return batch
-        images, targets = batch.images.float().div_(255), batch.targets
+        images, targets = batch.images, batch.targets
+        if not isinstance(self._augmentation, Augmentation):  # Which is faster from bytes.
+            images = images / 255
         with torch.no_grad():
             if self._augmentation:
                 images = self._augmentation.to(images.device)(images)

@@ -1,17 +1,37 @@
 """One bilinear warp of a batch."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 
 def warp(images: Tensor, matrices: Tensor, edges: str) -> Tensor:
-    """Resample each image through its 2 x 3 map from output to input coordinates, which run from -1 to 1."""
+    """Resample each image, to floats, through its 2 x 3 map from output to input coordinates from -1 to 1."""
+    if images.device.type == "cpu" and images.dtype == torch.uint8:
+        return opencv_warp(images, matrices, edges).float()
+    images, matrices = images.float(), matrices.to(images.device, non_blocking=True)
     # On XLA `grid_sample` would send every batch back to the host, and on MPS it lacks some edge modes.
     if images.device.type in ("xla", "mps"):
         return gather_warp(images, matrices, edges)
     grid = F.affine_grid(matrices, list(images.shape), align_corners=False)
     return F.grid_sample(images, grid, padding_mode=edges, align_corners=False)
+
+
+def opencv_warp(images: Tensor, matrices: Tensor, edges: str) -> Tensor:
+    """`warp` from bytes to bytes, which on a CPU is several times faster."""
+    import cv2  # Prediction never needs it.
+
+    height, width = images.shape[2:]
+    to_pixels = np.array([[width / 2, 0, (width - 1) / 2], [0, height / 2, (height - 1) / 2], [0, 0, 1]])
+    maps = to_pixels[:2, :2] @ matrices.numpy() @ np.linalg.inv(to_pixels)
+    maps[:, :, 2] += to_pixels[:2, 2]
+    border = {"reflection": cv2.BORDER_REFLECT, "border": cv2.BORDER_REPLICATE, "zeros": cv2.BORDER_CONSTANT}[edges]
+    sources = images.permute(0, 2, 3, 1).contiguous().numpy()
+    results = np.empty_like(sources)
+    for source, matrix, result in zip(sources, maps, results, strict=True):
+        cv2.warpAffine(source, matrix, (width, height), result, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, border)
+    return torch.from_numpy(results).permute(0, 3, 1, 2)
 
 
 def gather_warp(images: Tensor, matrices: Tensor, edges: str) -> Tensor:

@@ -36,11 +36,11 @@ class Calibration:
         """Fit the parts that are asked for. Each stays neutral unless the rows give clear evidence."""
         fitted = cls(1.0, np.full(len(raw.labels.classes), 0.5))
         raw = raw.take(np.random.default_rng(0).permutation(len(raw))[:MOST_ROWS])
-        if (raw.decisions != raw.truth).any(axis=1).sum() < LEAST_MISTAKES:
-            return fitted
+        few_mistakes = (raw.decisions != raw.truth).any(axis=1).sum() < LEAST_MISTAKES
         if temperature:
-            fitted = replace(fitted, temperature=_fit_temperature(raw))
-        if thresholds and not raw.labels.exclusive:
+            choices = _cautious_temperatures(raw) if few_mistakes else TEMPERATURES
+            fitted = replace(fitted, temperature=_fit_temperature(raw, choices))
+        if thresholds and not raw.labels.exclusive and not few_mistakes:
             fitted = replace(fitted, thresholds=_fit_thresholds(fitted.apply(raw)))
         return fitted
 
@@ -65,12 +65,20 @@ def cross_fit(raw: Predictions, *, temperature: bool, thresholds: bool) -> Predi
     return replace(raw, probabilities=probabilities, decisions=decisions)
 
 
-def _fit_temperature(raw: Predictions) -> float:
+def _cautious_temperatures(raw: Predictions) -> np.ndarray:
+    """1, and those below it at which a timid model, such as one with smoothed labels, still expects enough mistakes."""
     probabilities = torch.from_numpy(raw.probabilities)
-    losses = [raw.labels.log_losses(soften(raw.labels, probabilities, t).numpy(), raw.truth) for t in TEMPERATURES]
+    lower = TEMPERATURES[TEMPERATURES < 1] if raw.labels.exclusive else []
+    doubts = [(1 - soften(raw.labels, probabilities, t).amax(dim=1)).sum() for t in lower]
+    return np.array([1.0, *(t for t, doubt in zip(lower, doubts, strict=True) if doubt >= LEAST_MISTAKES)])
+
+
+def _fit_temperature(raw: Predictions, choices: np.ndarray) -> float:
+    probabilities = torch.from_numpy(raw.probabilities)
+    losses = [raw.labels.log_losses(soften(raw.labels, probabilities, t).numpy(), raw.truth) for t in choices]
     best = int(np.argmin(np.mean(losses, axis=1)))
     gains = raw.labels.log_losses(raw.probabilities, raw.truth) - losses[best]
-    return float(TEMPERATURES[best]) if _is_clear_gain(gains) else 1.0
+    return float(choices[best]) if _is_clear_gain(gains) else 1.0
 
 
 def _fit_thresholds(predictions: Predictions) -> np.ndarray:

@@ -49,8 +49,9 @@ class Predictor(nn.Module):
         return self.models[0].thresholds.float().cpu().numpy()
 
     def forward(self, images: Tensor) -> Tensor:
-        """Probabilities of N x 3 x H x W images at the model's size."""
-        return torch.stack([model.probabilities(images) for model in self.models]).mean(dim=0)
+        """Probabilities of N x 3 x H x W images at the model's size, on the device that they came from."""
+        moved = images.to(self.models[0].mean.device)
+        return torch.stack([model.probabilities(moved) for model in self.models]).mean(dim=0).to(images.device)
 
     def predict(self, images: Any, options: LayoutOptions | None = None) -> pd.DataFrame:
         """A row of `id`, `prediction`, `prob_<class>...` and `error` for each image.

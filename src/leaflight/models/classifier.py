@@ -19,7 +19,7 @@ from leaflight.errors import LeaflightError
 from leaflight.evaluation.calibration import soften
 from leaflight.labels import LabelSpace, Task
 from leaflight.models import checkpoint as stored
-from leaflight.models import hardware, recipe
+from leaflight.models import hardware, progressive, recipe
 from leaflight.models.backbones import TimmBackbone, create_backbone
 from leaflight.models.epoch import EpochOutputs, epoch_scores
 from leaflight.models.graphs import GraphedPasses
@@ -42,14 +42,16 @@ class ImageClassifier(LightningModule):
         pretrained: Whether a named backbone starts from its published weights; it does by default.
         backbone_options: Options for the named backbone.
         image_size: The images' side. It is taken from an `ImageDataModule`.
-        freeze: How many of a timm backbone's first stages keep their weights: 2 of the default backbone, else none.
-        progressive: Train on shrunken images first, and at full size last. The default backbone does, except on a TPU.
+        freeze: How many of a timm backbone's first stages keep their weights: 1 of the default backbone, else none.
+        progressive: Train and validate on shrunken images first, and at full size last. The default backbone does,
+            except on a TPU and in runs that may stop early.
         lr: The peak learning rate.
         weight_decay: AdamW's weight decay.
         l2: A penalty of half this times the squared weights, added to the loss; or one number for each layer.
         loss: `cross_entropy` (the default), `focal` or `asymmetric`.
         class_weights: A weight for each class, or `balanced`.
-        label_smoothing: The share of each target that is spread evenly.
+        label_smoothing: The share of each target that is spread evenly: 0.1 for `small_cnn` in a multiclass task,
+            else none.
         centre_pixels: Subtract each pixel's mean over the training rows, in place of the backbone's normalisation.
         bfloat16: Run the backbone in bfloat16. By default it does where the hardware is fast at that, unless the
             Trainer has a half or double precision of its own.
@@ -82,7 +84,7 @@ class ImageClassifier(LightningModule):
         l2: float | list[float] = 0.0,
         loss: LossName | None = None,
         class_weights: Literal["balanced"] | list[float] | None = None,
-        label_smoothing: float = 0.0,
+        label_smoothing: float | None = None,
         centre_pixels: bool = False,
         bfloat16: bool | None = None,
         cuda_graphs: bool = True,
@@ -133,19 +135,22 @@ class ImageClassifier(LightningModule):
         """The loss of logits and targets. Targets are class numbers, or a matrix if multilabel or mixed."""
         weights = self.hparams["class_weights"]
         weights = None if weights == "balanced" else weights
-        return Loss(self.labels, self.hparams["loss"], self.hparams["label_smoothing"], weights)
+        smoothing = self.hparams["label_smoothing"]
+        if smoothing is None:
+            smoothing = recipe.default_smoothing(self.hparams["backbone"], self.labels)
+        return Loss(self.labels, self.hparams["loss"], smoothing, weights)
 
     def configure_metrics(self) -> MetricCollection:
         """Metrics to log beside the built-in scores. They get an epoch's probabilities and targets at once."""
         return MetricCollection([])
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        """AdamW with one cycle of the learning rate."""
+        """AdamW, or Muon for `small_cnn`, with one cycle of the learning rate."""
         in_backbone = set(self.backbone.parameters())
         head = [parameter for parameter in self.parameters() if parameter not in in_backbone]
         lr = self.hparams["lr"]
         head_lr = lr * recipe.HEAD_RATE_FACTOR if self.is_pretrained else lr
-        optimizer = recipe.adamw(self.backbone, head, lr, head_lr, self.hparams["weight_decay"])
+        optimizer = recipe.optimizer(self.backbone, head, lr, head_lr, self.hparams["weight_decay"])
         scheduler = recipe.one_cycle(optimizer, self.trainer.estimated_stepping_batches)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
@@ -168,7 +173,8 @@ class ImageClassifier(LightningModule):
     def recommended_epochs(self, data: Any, devices: int = 1) -> int:
         """The epochs that `leaflight fit` gives this model on an `ImageDataModule`."""
         self._fit_size(data.image_size)
-        return recipe.default_epochs(max(1, len(data.parts.train) // data.batch_size // devices), self.is_pretrained)
+        steps = max(1, len(data.parts.train) // data.batch_size // devices)
+        return recipe.default_epochs(steps, self.is_pretrained, self.hparams["backbone"])
 
     def configure_model(self) -> None:
         """Build the layers, unless they exist."""
@@ -246,13 +252,11 @@ class ImageClassifier(LightningModule):
         return loss
 
     def training_step(self, batch: Sequence[Tensor], batch_idx: int) -> Tensor:
-        if self.hparams["progressive"]:
-            batch = [recipe.shrunken(batch[0], self.global_step / self.trainer.estimated_stepping_batches), *batch[1:]]
-        loss = self.step(batch, "train")
+        loss = self.step(self._resized(batch, self.global_step), "train")
         return loss + l2_penalty(self, self.hparams["l2"]) if self.hparams["l2"] else loss
 
     def validation_step(self, batch: Sequence[Tensor], batch_idx: int) -> None:
-        self.step(batch, "val")
+        self.step(self._resized(batch, self.global_step - 1), "val")
 
     def test_step(self, batch: Sequence[Tensor], batch_idx: int) -> None:
         self.step(batch, "test")
@@ -292,6 +296,12 @@ class ImageClassifier(LightningModule):
         # From the outermost frame, Lightning finds no constructors whose arguments it would compare with these.
         *_, (outermost, _) = traceback.walk_stack(None)
         self.save_hyperparameters(stored.plain(options), frame=outermost)
+
+    def _resized(self, batch: Sequence[Tensor], step: int) -> Sequence[Tensor]:
+        if not self.hparams["progressive"] or self.trainer.state.fn != "fit":
+            return batch
+        side = progressive.side_at(self.trainer, step, batch[0].shape[-1])
+        return [progressive.shrunken(batch[0], side, crop=self.trainer.training), *batch[1:]]
 
     def _may_replay(self) -> bool:
         """Whether this is a plain step: one pass and one update, on one device."""
@@ -349,8 +359,9 @@ class ImageClassifier(LightningModule):
             self.backbone.freeze_stages(options["freeze"])
             recipe.freeze_wide_depthwise_kernels(self.backbone)
         if options["progressive"] is None:
-            fixed_shapes = options["centre_pixels"] or self.trainer.strategy.root_device.type == "xla"
-            options["progressive"] = is_default and not fixed_shapes
+            options["progressive"] = is_default and not options["centre_pixels"] and progressive.suits(self.trainer)
+        if options["label_smoothing"] is None:
+            options["label_smoothing"] = recipe.default_smoothing(options["backbone"], self.labels)
         if options["lr"] is None:
             options["lr"] = recipe.default_rate(self.backbone, self.is_pretrained)
 

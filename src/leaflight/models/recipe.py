@@ -9,15 +9,19 @@ from torch.optim import AdamW, Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
 from leaflight.errors import LeaflightError
+from leaflight.labels import LabelSpace
+from leaflight.models.muon import Muon
+from leaflight.models.small import SmallConvNet
 from leaflight.sizes import TINY_SIDE
 
 PHOTO_BACKBONE = "convnext_tiny.fb_in22k"
 TINY_BACKBONE = "small_cnn"
-# The photo backbone's early stages suit any photo as they are, and are the dearest to train.
-PHOTO_FROZEN_STAGES = 2
-WARM_UP_SHARE = 0.15
-# The images' scale in each quarter of a progressive run, which together cost half as much as full size throughout.
-PROGRESSIVE_SCALES = (3 / 7, 4 / 7, 5 / 7, 1)
+# The photo backbone's first stage suits any photo as it is, and is the dearest to train.
+PHOTO_FROZEN_STAGES = 1
+TINY_RATE, TINY_SMOOTHING = 3e-2, 0.1
+WARM_UP_SHARE = 0.25
+# A run of a few hundred steps needs shorter memories than Adam's usual ones.
+BETAS = (0.8, 0.95)
 # A new head has everything to learn, and a pretrained body little.
 HEAD_RATE_FACTOR = 10
 
@@ -28,6 +32,8 @@ def default_backbone(image_size: int) -> str:
 
 def default_rate(backbone: nn.Module, pretrained: bool) -> float:
     """The peak learning rate. Networks with batch norm bear a higher one than those with layer norm."""
+    if isinstance(backbone, SmallConvNet):
+        return TINY_RATE
     if any(isinstance(module, nn.BatchNorm2d) for module in backbone.modules()):
         return 1e-3 if pretrained else 4e-3
     if pretrained and not any(isinstance(module, nn.Conv2d) and module.groups > 1 for module in backbone.modules()):
@@ -35,25 +41,34 @@ def default_rate(backbone: nn.Module, pretrained: bool) -> float:
     return 4e-4 if pretrained else 1e-3
 
 
-def default_epochs(steps_per_epoch: int, pretrained: bool) -> int:
+def default_smoothing(backbone: str | None, labels: LabelSpace) -> float:
+    """Smoothing spares the tiny network a sixth of its mistakes, but would drown a rare label's probabilities."""
+    return TINY_SMOOTHING if backbone == TINY_BACKBONE and labels.task == "multiclass" else 0.0
+
+
+def default_epochs(steps_per_epoch: int, pretrained: bool, backbone: str | None) -> int:
     """Enough epochs that a small set gets enough steps too."""
-    wanted_steps, fewest, most = (100, 4, 20) if pretrained else (1200, 6, 100)
+    wanted_steps, fewest, most = (200, 4, 20) if pretrained else (1200, 6, 100)
+    if backbone == (PHOTO_BACKBONE if pretrained else TINY_BACKBONE):
+        fewest -= 1  # These have recipes of their own, which learn faster.
     return min(max(math.ceil(wanted_steps / steps_per_epoch), fewest), most)
 
 
-def adamw(backbone: nn.Module, head: list[nn.Parameter], lr: float, head_lr: float, weight_decay: float) -> AdamW:
-    """AdamW that spares biases and norms from decay."""
+def optimizer(backbone: nn.Module, head: list[nn.Parameter], lr: float, head_lr: float, weight_decay: float) -> AdamW:
+    """AdamW that spares biases and norms from decay, with Muon for the convolutions of the network for tiny images."""
     groups = [
         {"params": chosen, "lr": rate, "weight_decay": weight_decay if decayed else 0.0}
         for parameters, rate in ((list(backbone.parameters()), lr), (head, head_lr))
         for decayed in (True, False)
         if (chosen := [p for p in parameters if p.requires_grad and (p.ndim > 1) == decayed])
     ]
-    return AdamW(groups, fused=head[0].device.type in ("cpu", "cuda"))
+    if isinstance(backbone, SmallConvNet):
+        return Muon([{**group, "orthogonal": group["params"][0].ndim == 4} for group in groups])
+    return AdamW(groups, betas=BETAS, fused=head[0].device.type in ("cpu", "cuda"))
 
 
 def one_cycle(optimizer: Optimizer, steps: float) -> LambdaLR:
-    """A linear rise to the peak rate, then half a cosine down. It suits any number of steps, even one."""
+    """A linear rise to the peak rate, and a linear fall. It suits any number of steps, even one."""
     if math.isinf(steps):
         raise LeaflightError("The default schedule needs an end. Set max_epochs or max_steps, or choose an optimiser.")
     rise = max(1, round(WARM_UP_SHARE * steps))
@@ -61,7 +76,7 @@ def one_cycle(optimizer: Optimizer, steps: float) -> LambdaLR:
     def factor(step: int) -> float:
         if step < rise:
             return (step + 1) / rise
-        return (1 + math.cos(math.pi * min(1, (step + 1 - rise) / (steps + 1 - rise)))) / 2
+        return max(0, (steps - step) / (steps + 1 - rise))
 
     return LambdaLR(optimizer, factor)
 
@@ -71,15 +86,6 @@ def freeze_wide_depthwise_kernels(backbone: nn.Module) -> None:
     for module in backbone.modules():
         if isinstance(module, nn.Conv2d) and module.groups > 1 and module.kernel_size[0] > 3:
             module.requires_grad_(False)
-
-
-def shrunken(images: Tensor, progress: float) -> Tensor:
-    """Images at the size for this share of a progressive run: a multiple of the networks' stride of 32."""
-    scale = PROGRESSIVE_SCALES[min(int(progress * len(PROGRESSIVE_SCALES)), len(PROGRESSIVE_SCALES) - 1)]
-    side = max(96, 32 * round(images.shape[-1] * scale / 32))
-    if scale == 1 or side >= images.shape[-1]:
-        return images
-    return F.interpolate(as_floats(images), size=side, mode="bilinear")
 
 
 def as_floats(images: Tensor) -> Tensor:

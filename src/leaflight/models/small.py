@@ -1,5 +1,7 @@
 """The convolutional network for tiny images."""
 
+import math
+
 from torch import nn
 
 
@@ -15,15 +17,21 @@ class SmallConvNet(nn.Sequential):
     from_scratch = replayable = True
 
     def __init__(self, *, image_size: int, pretrained: bool, width: int = 32) -> None:
-        def layer(inputs: int, outputs: int, *, pool: bool) -> list[nn.Module]:
-            # Pooling before the norm and the activation leaves them a quarter of the work.
-            pooling = [nn.MaxPool2d(2, ceil_mode=True)] if pool else []
-            return [nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), *pooling, nn.BatchNorm2d(outputs), nn.ReLU()]
-
+        # Halving the image in the first convolution spares the work of a layer at full size.
+        stride = 2 if image_size > 16 else 1
+        side = math.ceil(image_size / stride)
+        # Unpadded convolutions are cheaper, but would use up a small map.
+        padding = 0 if side >= 14 else 1
         super().__init__(
-            *layer(3, width, pool=image_size > 16),
-            *layer(width, 2 * width, pool=True),
-            *layer(2 * width, 2 * width, pool=image_size > 40),
-            *layer(2 * width, 4 * width, pool=True),
-            *layer(4 * width, 4 * width, pool=False),
+            *_layer(nn.Conv2d(3, width, 5, stride, padding=2, bias=False), pool=False),
+            *_layer(nn.Conv2d(width, 2 * width, 3, padding=padding, bias=False), pool=True),
+            *_layer(nn.Conv2d(2 * width, 2 * width, 3, padding=1, bias=False), pool=side >= 26),
+            *_layer(nn.Conv2d(2 * width, 4 * width, 3, padding=padding, bias=False), pool=True),
+            *_layer(nn.Conv2d(4 * width, 4 * width, 2 + padding, padding=padding, bias=False), pool=False),
         )
+
+
+def _layer(convolution: nn.Conv2d, *, pool: bool) -> list[nn.Module]:
+    # Pooling before the norm and the activation leaves them a quarter of the work.
+    pooling = [nn.MaxPool2d(2, ceil_mode=True)] if pool else []
+    return [convolution, *pooling, nn.BatchNorm2d(convolution.out_channels), nn.ReLU(inplace=True)]

@@ -1,0 +1,62 @@
+"""The Muon optimiser (Jordan et al., 2024) for convolutions, beside AdamW for the other weights.
+
+PyTorch's takes no convolutions, and timm's always works in bfloat16, which is 30 times slower where it is emulated.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim import AdamW
+
+from leaflight.models import hardware
+
+MOMENTUM = 0.95
+# Five rounds of this odd polynomial take every singular value close to 1.
+ROUNDS, COEFFICIENTS = 5, (3.4445, -4.775, 2.0315)
+# The typical size of an AdamW update, so that both parts can share a learning rate.
+UPDATE_SIZE = 0.2
+
+
+class Muon(AdamW):
+    """AdamW, except that groups with `"orthogonal": True` move equally far in every direction of their momentum."""
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        groups = self.param_groups
+        self.param_groups = [group for group in groups if not group["orthogonal"]]
+        try:
+            super().step()
+        finally:
+            self.param_groups = groups
+        for group in groups:
+            for weights in group["params"] if group["orthogonal"] else []:
+                if weights.grad is not None:
+                    self._move(weights, weights.grad, group["lr"], group["weight_decay"])
+        return loss
+
+    @torch.no_grad()
+    def _move(self, weights: Tensor, gradient: Tensor, lr: float, weight_decay: float) -> None:
+        state = self.state[weights]
+        if not state:
+            state.update(step=torch.tensor(0.0), momentum=torch.zeros_like(weights))  # AdamW's loader wants a step.
+        momentum = state["momentum"].lerp_(gradient, 1 - MOMENTUM)
+        ahead = gradient.lerp(momentum, MOMENTUM).movedim(1, -1)  # Channels-last, which flattens without a copy.
+        update = orthogonalised(ahead.flatten(1))
+        size = UPDATE_SIZE * max(update.shape) ** 0.5
+        weights.mul_(1 - lr * weight_decay).sub_(update.reshape(ahead.shape).movedim(-1, 1) * (lr * size))
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """The matrix with its singular values near 1, by Newton-Schulz iteration."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    first, third, fifth = COEFFICIENTS
+    result = matrix / (matrix.norm() + 1e-7)
+    with hardware.fastest(result, bfloat16=None):
+        for _ in range(ROUNDS):
+            gram = result @ result.T
+            result = torch.addmm(result, torch.addmm(gram, gram, gram, beta=third, alpha=fifth), result, beta=first)
+    return result.to(matrix.dtype)

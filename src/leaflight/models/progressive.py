@@ -1,0 +1,49 @@
+"""Progressive resizing: most steps of a run see small images, and the last ones see them at full size."""
+
+import torch
+from lightning import Trainer
+from lightning.pytorch.callbacks import EarlyStopping, Timer
+from torch import Tensor
+from torch.nn import functional as F
+
+from leaflight.models.recipe import as_floats
+
+# Each scale, and the share of the run until which it holds. Together they cost two fifths of full size throughout.
+SCALES = ((3 / 7, 1 / 3), (4 / 7, 2 / 3), (5 / 7, 13 / 15))
+LEAST_SIDE, STRIDE = 96, 32
+# A run with a far-off limit is likely to be stopped by hand, so it gets to full size within this many epochs.
+MOST_EPOCHS = 20
+# How much of the lost resolution a random crop may win back, so that fine detail is learnt from the start.
+CROP_SHARE = 0.6
+
+
+def suits(trainer: Trainer) -> bool:
+    """Not if the run may stop before it reaches full size, nor on XLA, which compiles again for each size."""
+    may_stop = any(isinstance(callback, EarlyStopping | Timer) for callback in trainer.callbacks)  # type: ignore[attr-defined]
+    return not may_stop and trainer.strategy.root_device.type != "xla"
+
+
+def side_at(trainer: Trainer, step: int, full_side: int) -> int:
+    """The images' side at this step of a run."""
+    longest = MOST_EPOCHS * trainer.num_training_batches / trainer.accumulate_grad_batches
+    progress = (step + 1) / min(trainer.estimated_stepping_batches, longest)
+    for scale, until in SCALES:
+        if 0 < progress <= until:
+            return min(full_side, max(LEAST_SIDE, STRIDE * round(full_side * scale / STRIDE)))
+    return full_side
+
+
+def shrunken(images: Tensor, side: int, *, crop: bool) -> Tensor:
+    """Images at this side: whole, or a random part of each."""
+    if side == images.shape[-1]:
+        return images
+    if not crop:
+        return F.interpolate(as_floats(images), size=side, mode="bilinear")
+    draws = torch.rand(len(images), 3, 1, device=images.device)
+    kept = 1 / (1 + draws[:, :1] * CROP_SHARE * (images.shape[-1] / side - 1))
+    centres = (1 - kept) * (2 * draws[:, 1:] - 1)
+    matrices = torch.cat([kept * torch.eye(2, device=images.device), centres], dim=2)
+    # Half precision would move pixels by a visible amount.
+    with torch.autocast(images.device.type, enabled=False):
+        grid = F.affine_grid(matrices.float(), [*images.shape[:2], side, side], align_corners=False)
+        return F.grid_sample(as_floats(images).float(), grid, align_corners=False)
