@@ -31,6 +31,8 @@ ON_GPU = torch.cuda.is_available()
 SEEDS = 3
 # An epoch takes seconds on a GPU, so there the training jobs run to their end, and are timed from the files on too.
 EPOCHS = 4 if ON_GPU else 0
+# Rates that should be close to each other need more runs than a CPU's few timed steps give.
+CLOSE_REPEATS = 1 if ON_GPU else 3
 FLOAT32 = ["--trainer.precision", "32"]
 PARTS = ("fit", "throughput", "caching", "augmentation", "predict", "digits", "start_up", "scale")
 
@@ -90,7 +92,7 @@ class Benchmark:
     def median(self, job: Callable[[], dict[str, float]], repeats: int = 1) -> pd.Series:
         return pd.DataFrame([job() for _ in range(max(repeats, self.repeats))]).median()
 
-    def job(self, contender: str, *name: str, **options: object) -> pd.Series:
+    def job(self, contender: str, *name: str, repeats: int = 1, **options: object) -> pd.Series:
         """A contender's own figures, and its peak memory."""
 
         def once() -> dict[str, float]:
@@ -99,7 +101,7 @@ class Benchmark:
             result = measure(sys.executable, "-m", f"contenders.{contender}", *name, *arguments)
             return {**json.loads(result.output.splitlines()[-1]), "gigabytes": result.gigabytes}
 
-        return self.median(once)
+        return self.median(once, repeats)
 
     def fit(self) -> Iterator[Row]:
         answers = self.data / "answers/plant2021.csv"
@@ -115,15 +117,15 @@ class Benchmark:
             return {**found, **leaf_scores(pd.read_csv(out, keep_default_na=False), answers)}
 
         mean = pd.DataFrame([ours("--seed_everything", seed) for seed in range(SEEDS)]).mean()
-        found = [mean, theirs(False), theirs(True), ours(*FLOAT32)]
-        yield Row("Default `fit` against fastai's quick recipe", "s", *(row["seconds"] for row in found), ratio=2)
-        yield Row("Its mean AUC", "", *(row["auc"] for row in found), least=0.985)
-        yield Row("Its F1 per image", "", *(row["f1_samples"] for row in found), least=0.915)
+        found = [mean, theirs(False), theirs(True), {} if ON_GPU else ours(*FLOAT32)]
+        yield Row("Default `fit` against fastai's quick recipe", "s", *(row.get("seconds") for row in found), ratio=2)
+        yield Row("Its mean AUC", "", *(row.get("auc") for row in found), least=0.985)
+        yield Row("Its F1 per image", "", *(row.get("f1_samples") for row in found), least=0.915)
 
     def throughput(self) -> Iterator[Row]:
         for name, backbone in (("ResNet18", RESNET), ("DenseNet121", DENSENET)):
             options = {"leaves": self.leaves, "backbone": backbone, "epochs": EPOCHS}
-            ours = self.job("with_leaflight", "train", **options)
+            ours = self.job("with_leaflight", "train", **options, repeats=CLOSE_REPEATS)
             float32 = None if ON_GPU else self.job("with_leaflight", "train", **options, bfloat16=False).rate
             for peer, ratio in (("fastai", 2.5), ("timm", 2)):
                 plain, fast = (self.job(f"with_{peer}", "train", **options, fast=fast) for fast in (False, True))
@@ -131,10 +133,11 @@ class Benchmark:
                 if EPOCHS:
                     what = f"{name}, {EPOCHS} epochs from JPEG files, against {peer}"
                     yield Row(what, "s", ours.seconds, plain.seconds, fast.seconds, ratio=2)
-            bare = self.job("bare", "train", backbone=backbone).rate
+            bare = self.job("bare", "train", backbone=backbone, repeats=CLOSE_REPEATS).rate
             graphed = self.job("bare", "train", backbone=backbone, graphed=True).rate if ON_GPU else None
             yield Row(f"{name} against the bare network", "images/s", ours.rate, bare, graphed, ratio=0.9)
-            command = self.job("with_leaflight", "train_by_command", leaves=self.leaves, backbone=backbone)
+            options = {"leaves": self.leaves, "backbone": backbone, "repeats": CLOSE_REPEATS}
+            command = self.job("with_leaflight", "train_by_command", **options)
             yield Row(f"{name}, a stock `Trainer` against the command", "images/s", ours.rate, command.rate, ratio=0.95)
 
     def caching(self) -> Iterator[Row]:
@@ -158,11 +161,12 @@ class Benchmark:
     def predict(self) -> Iterator[Row]:
         few, many = self.leaves / "test_images", self.leaves / "train_images"
         ours, more = (self.job("with_leaflight", "predict", run=self.resnet_run, folder=f) for f in (few, many))
-        float32 = self.job("with_leaflight", "predict", run=self.resnet_run, folder=few, bfloat16=False)
+        options = {"run": self.resnet_run, "folder": few, "bfloat16": False}
+        float32 = None if ON_GPU else self.job("with_leaflight", "predict", **options).rate
         options = {"leaves": self.leaves, "backbone": RESNET, "folder": few}
         plain, fast = (self.job("with_fastai", "predict", **options, fast=fast) for fast in (False, True))
         what = "`predict` with ResNet18 against fastai's `get_preds`"
-        yield Row(what, "images/s", ours.rate, plain.rate, fast.rate, float32.rate, ratio=3)
+        yield Row(what, "images/s", ours.rate, plain.rate, fast.rate, float32, ratio=3)
         yield Row("Its memory for 3,000 images over that for 1,000", "times", more.gigabytes / ours.gigabytes, most=1.1)
 
     def digits(self) -> Iterator[Row]:
@@ -201,7 +205,7 @@ class Benchmark:
             print("The rows for all 18,632 photos need --all_leaves.", file=sys.stderr)
             return
         large, small = (
-            self.job("with_leaflight", "train", leaves=leaves, backbone=RESNET, epochs=0)
+            self.job("with_leaflight", "train", leaves=leaves, backbone=RESNET, epochs=0, repeats=CLOSE_REPEATS)
             for leaves in (self.all_leaves, self.leaves)
         )
         yield Row("ResNet18 on 18,632 photos against 3,000", "images/s", large.rate, small.rate, ratio=0.95)

@@ -1,7 +1,7 @@
 """What each step around training adds, on 1,000 leaf photos that are neither training nor test images.
 
     python benchmarks/steps.py DATA_FOLDER ALL_LEAVES --run FOLDS_RUN   # the steps after training, and the test scores
-    python benchmarks/steps.py DATA_FOLDER ALL_LEAVES                   # the steps that train again, on a small network
+    python benchmarks/steps.py DATA_FOLDER ALL_LEAVES                   # the steps that train again, seven times in all
 
 ALL_LEAVES is the full Plant Pathology 2021 set, and FOLDS_RUN a run of examples/plant_pathology_2021_folds.yaml.
 """
@@ -25,8 +25,6 @@ from leaflight.evaluation.predictions import Predictions
 from leaflight.evaluation.scores import headlines
 from leaflight.inference.network import predict_raw
 from leaflight.inference.predictor import Predictor
-
-SMALL = ["--model.backbone", "resnet18.tv_in1k", "--data.image_size", "96", "--trainer.max_epochs", "3"]
 
 
 def other_leaves(data: Path, all_leaves: Path, predictor: Predictor) -> ImageSet:
@@ -70,7 +68,7 @@ def after_training(data: Path, all_leaves: Path, run: Path) -> None:
 def training_again(data: Path, all_leaves: Path, scratch: Path) -> None:
     def fit(name: str, *options: str, table: Path = data / "plant2021/train.csv") -> Path:
         folder = ["--data.image_folder", str((data / "plant2021/train_images").resolve())]
-        command = [*LEAFLIGHT, "fit", str(table), "--out", str(scratch / name), *folder, *SMALL, *options]
+        command = [*LEAFLIGHT, "fit", str(table), "--out", str(scratch / name), *folder, *options]
         subprocess.run(command, check=True, stdout=sys.stderr)
         return scratch / name
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import kornia  # noqa: F401 - as for the peers, no import is timed
 from jsonargparse import auto_cli
 from lightning import Callback, Trainer
 

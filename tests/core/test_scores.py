@@ -96,10 +96,18 @@ def test_thresholds_correct_a_shy_model():
 @pytest.mark.parametrize("task", TASKS)
 def test_calibration_leaves_small_and_separated_sets_alone(task):
     small = simulated(task, rows=9, sharpness=3)
-    large = simulated(task, rows=500)
+    large = simulated(task, rows=500, sharpness=40)
     for raw in (small, predictions_of(large.labels, large.probabilities, large.decisions)):
         fitted = Calibration.fit(raw, **BOTH)
         assert fitted.temperature == 1 and (fitted.thresholds == 0.5).all()
+
+
+@pytest.mark.parametrize("rows", [30, 400, 4000])
+def test_a_timid_model_without_mistakes_is_sharpened_only_as_far_as_the_rows_can_vouch(rows):
+    labels, truth = LabelSpace("multiclass", tuple("abcd")), np.eye(4, dtype=bool)[np.arange(rows) % 4]
+    raw = predictions_of(labels, 0.025 + 0.9 * truth, truth)
+    doubt = (1 - Calibration.fit(raw, **BOTH).apply(raw).probabilities.max(axis=1)).sum()
+    assert doubt == pytest.approx(0.075 * rows) if rows == 30 else 10 <= doubt < 20
 
 
 def test_no_row_is_calibrated_with_its_own_truth():

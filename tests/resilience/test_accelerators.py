@@ -45,3 +45,13 @@ def test_a_cuda_step_never_waits_for_the_device(photos):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert trainer.global_step == 12
+
+
+@CUDA
+def test_images_kept_on_the_gpu_give_the_same_batches(photos):
+    batches = ImageDataModule(photos).val_dataloader().dataset
+    expected = batches.__getitems__([5, 0, 5])
+    assert batches.keep_on(torch.device("cuda"))
+    found = batches.__getitems__([5, 0, 5])
+    assert found.images.is_cuda
+    torch.testing.assert_close(found, expected, check_device=False)

@@ -36,7 +36,8 @@ def test_two_processes_train_score_and_predict(odd, cli, tmp_path):
     assert output.count("Layout:") == output.count("Written to") == 1
     table, scores = check_run(run, odd, cli, 13)
     assert table["id"].tolist() == list(ImageDataModule(odd).parts.val.manifest.ids)
-    assert pd.read_csv(run / "history.csv")["val_log_loss"].min() == pytest.approx(scores["log_loss"], abs=1e-5)
+    best = pd.read_csv(run / "history.csv").sort_values("val_loss").iloc[0]
+    assert best["val_log_loss"] == pytest.approx(scores["log_loss"], abs=1e-5)
 
     finish(start("predict", odd, "--ckpt_path", run, "--out", tmp_path / "two.csv", *TWO))
     cli("predict", odd, "--ckpt_path", run, "--out", tmp_path / "one.csv", "--trainer.accelerator", "cpu")

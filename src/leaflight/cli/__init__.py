@@ -1,11 +1,13 @@
 """The `leaflight` program. This file imports little, so that `--help` is instant."""
 
 import argparse
+import gc
 import logging
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
+from types import ModuleType
 
 from leaflight.errors import LeaflightError
 
@@ -42,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     log.handlers, log.propagate = [logging.StreamHandler(sys.stdout)], False
     log.setLevel(logging.INFO)
     try:
-        getattr(import_module(f"leaflight.cli.{COMMANDS[command][0]}"), command)(arguments[1:])
+        getattr(_imported(f"leaflight.cli.{COMMANDS[command][0]}"), command)(arguments[1:])
     except (LeaflightError, OSError) as error:
         sys.exit(f"leaflight: error: {error}")
     except KeyboardInterrupt:
@@ -52,3 +54,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if isinstance(error, RuntimeError) and not any(s in str(error) for s in ("out of memory", "allocate memory")):
             raise
         sys.exit("leaflight: error: Out of memory. Lower --data.batch_size, or else --data.image_size.")
+
+
+def _imported(name: str) -> ModuleType:
+    """torch's imports make a million lasting objects, which the garbage collector would walk again and again."""
+    if "torch" in sys.modules:
+        return import_module(name)
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -1,5 +1,6 @@
 """Batches made by indexing an `ImageSet`, and the order of their rows."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -10,6 +11,10 @@ from torch.utils import data
 
 from leaflight.data.imageset import ImageSet
 from leaflight.errors import LeaflightError
+
+MOST_KEPT_SHARE = 1 / 10
+# More than the largest image, and little beside the rest of a process.
+UPLOAD_BYTES = 2**26
 
 
 class Batch(NamedTuple):
@@ -48,6 +53,7 @@ class Batches(data.Dataset[Batch]):
     def __init__(self, images: ImageSet, targets: np.ndarray | None) -> None:
         self.images = images
         self.targets = np.full(len(images), -1) if targets is None else targets
+        self._kept: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -57,7 +63,22 @@ class Batches(data.Dataset[Batch]):
 
     def __getitems__(self, rows: list[int]) -> Batch:
         numbers = np.asarray(rows)
-        return Batch(as_tensor(self.pixels(numbers)), torch.from_numpy(self.targets[numbers]), torch.tensor(rows))
+        if self._kept is None:
+            images = as_tensor(self.pixels(numbers))
+        else:
+            index = torch.from_numpy(numbers).to(self._kept.device, non_blocking=True)
+            images = self._kept.index_select(0, index).permute(0, 3, 1, 2)
+        return Batch(images, torch.from_numpy(self.targets[numbers]), torch.tensor(rows))
+
+    def keep_on(self, device: torch.device) -> bool:
+        """Hold every image on a CUDA GPU if it has memory to spare, so that no batch has to be copied there."""
+        shape = (len(self), *[self.images.preprocessing.size] * 2, 3)
+        if math.prod(shape) > MOST_KEPT_SHARE * torch.cuda.mem_get_info(device)[0]:
+            return False
+        self._kept = torch.empty(shape, dtype=torch.uint8, device=device)
+        for rows in np.array_split(np.arange(len(self)), math.ceil(math.prod(shape) / UPLOAD_BYTES)):
+            self._kept[rows[0] : rows[-1] + 1] = torch.from_numpy(self.pixels(rows))
+        return True
 
     def pixels(self, rows: np.ndarray) -> np.ndarray:
         return self.images.pixels(rows)

@@ -306,13 +306,18 @@ class ImageDataModule(LightningDataModule):
         return Batches(images, None if targets is None else self.labels.loss_targets(targets))
 
     def _loader(self, batches: Batches, **arguments: Any) -> DataLoader[Batch]:
+        device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+        # Only epochs repeat the images, and worker processes cannot read a GPU.
+        fitting = self.trainer is not None and self.trainer.state.fn == "fit" and not self.trainer.state.stopped
+        repeated = fitting and not self.options["num_workers"]
+        copied_to_gpu = device.type == "cuda" and not (repeated and batches.keep_on(device))
         return DataLoader(
             batches,
             collate_fn=already_collated,  # type: ignore[arg-type]
             # Its own generator leaves the global one alone, which a resumed epoch must find in the same state.
             generator=torch.Generator().manual_seed(self.seed),
             num_workers=self.options["num_workers"],
-            pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
+            pin_memory=copied_to_gpu,
             **arguments,
         )
 

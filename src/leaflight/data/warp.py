@@ -25,12 +25,16 @@ def opencv_warp(images: Tensor, matrices: Tensor, edges: str) -> Tensor:
     height, width = images.shape[2:]
     to_pixels = np.array([[width / 2, 0, (width - 1) / 2], [0, height / 2, (height - 1) / 2], [0, 0, 1]])
     maps = to_pixels[:2, :2] @ matrices.numpy() @ np.linalg.inv(to_pixels)
-    maps[:, :, 2] += to_pixels[:2, 2]
+    # OpenCV is slow at reflecting pixel by pixel, so each image first gets a margin as wide as its warp reaches.
+    reaches = (matrices.abs().sum(dim=2).amax(dim=1).numpy() - 1).clip(0) * max(height, width) / 2
+    margins = np.ceil(reaches + 1).astype(int) * (edges == "reflection")
+    maps[:, :, 2] += to_pixels[:2, 2] + margins[:, None]
     border = {"reflection": cv2.BORDER_REFLECT, "border": cv2.BORDER_REPLICATE, "zeros": cv2.BORDER_CONSTANT}[edges]
     sources = images.permute(0, 2, 3, 1).contiguous().numpy()
     results = np.empty_like(sources)
-    for source, matrix, result in zip(sources, maps, results, strict=True):
-        cv2.warpAffine(source, matrix, (width, height), result, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, border)
+    for source, matrix, margin, result in zip(sources, maps, margins.tolist(), results, strict=True):
+        widened = cv2.copyMakeBorder(source, margin, margin, margin, margin, border) if margin else source
+        cv2.warpAffine(widened, matrix, (width, height), result, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, border)
     return torch.from_numpy(results).permute(0, 3, 1, 2)
 
 

@@ -68,7 +68,7 @@ def cross_fit(raw: Predictions, *, temperature: bool, thresholds: bool) -> Predi
 def _cautious_temperatures(raw: Predictions) -> np.ndarray:
     """1, and those below it at which a timid model, such as one with smoothed labels, still expects enough mistakes."""
     probabilities = torch.from_numpy(raw.probabilities)
-    lower = TEMPERATURES[TEMPERATURES < 1] if raw.labels.exclusive else []
+    lower = [t for t in TEMPERATURES if t < 1 and raw.labels.exclusive]
     doubts = [(1 - soften(raw.labels, probabilities, t).amax(dim=1)).sum() for t in lower]
     return np.array([1.0, *(t for t, doubt in zip(lower, doubts, strict=True) if doubt >= LEAST_MISTAKES)])
 

@@ -36,9 +36,12 @@ def overlay(pixels: np.ndarray, maps: np.ndarray) -> np.ndarray:
 def _heat_maps(model: ImageClassifier, pixels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     images = (as_tensor(pixels).to(model.mean.device) / 255).requires_grad_()
     outputs: list[Tensor] = []
+    # The last maps of the tiniest images have too few cells to point at anything.
+    least_side = 5 if 16 < pixels.shape[1] <= 32 else 2
 
     def keep(module: nn.Module, inputs: object, output: object) -> None:
-        if isinstance(output, Tensor) and output.requires_grad and _as_map(output) is not None:
+        found = _as_map(output) if isinstance(output, Tensor) and output.requires_grad else None
+        if isinstance(output, Tensor) and found is not None and found.shape[-1] >= least_side:
             outputs.append(output)
 
     hooks = [module.register_forward_hook(keep) for module in model.backbone.modules()]

@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 from leaflight import plugins
 from leaflight.errors import LeaflightError
+from leaflight.models.pointwise import use_pointwise
 
 timm = plugins.import_hiding("timm", hidden="wandb")
 
@@ -68,6 +69,7 @@ class TimmBackbone(nn.Module):
                 "Check the connection to huggingface.co, choose another --model.backbone, "
                 "or start from random weights with --model.pretrained false."
             ) from error
+        use_pointwise(self.network)
         self.mean, self.std = self.network.pretrained_cfg["mean"], self.network.pretrained_cfg["std"]
         self.replayable = type(self.network).__module__.rpartition(".")[2] in REPLAYABLE_FAMILIES
 

@@ -56,7 +56,7 @@ class ImageClassifier(LightningModule):
         bfloat16: Run the backbone in bfloat16. By default it does where the hardware is fast at that, unless the
             Trainer has a half or double precision of its own.
         cuda_graphs: On one CUDA GPU, replay the training passes of backbones that allow it, without Python.
-        monitor: The logged score that picks the best epoch: `val_log_loss` by default.
+        monitor: The logged score that picks the best epoch: `val_log_loss`, or with smoothed labels `val_loss`.
         tta: Average predictions over flipped or shifted views, whichever suit the data.
         calibrate: Fit a temperature on the validation images when a run ends.
         tune_thresholds: Fit a threshold for each label of a multilabel task when a run ends.
@@ -105,7 +105,6 @@ class ImageClassifier(LightningModule):
             )
         options["classes"] = [str(name) for name in options["classes"]]
         options["pretrained"] = options["pretrained"] is not False
-        options["monitor"] = options["monitor"] or "val_log_loss"
         options["loss"] = options["loss"] or "cross_entropy"
         self._given_backbone = [options.pop("backbone")] if isinstance(options["backbone"], nn.Module) else []
         self._keep({"backbone": None, **options})
@@ -362,6 +361,9 @@ class ImageClassifier(LightningModule):
             options["progressive"] = is_default and not options["centre_pixels"] and progressive.suits(self.trainer)
         if options["label_smoothing"] is None:
             options["label_smoothing"] = recipe.default_smoothing(options["backbone"], self.labels)
+        if options["monitor"] is None:
+            # Against true labels, a smoothed model's best epoch would be its boldest.
+            options["monitor"] = "val_loss" if options["label_smoothing"] else "val_log_loss"
         if options["lr"] is None:
             options["lr"] = recipe.default_rate(self.backbone, self.is_pretrained)
 

@@ -31,14 +31,15 @@ class GraphedPasses:
     def __call__(self, backbone: nn.Module, images: Tensor, step: int) -> Tensor:
         # A second pass within a step would overwrite the activations of the first.
         is_first, self._step = step != self._step, step
-        modules, parameters = list(backbone.modules()), dict(backbone.named_parameters())
-        trained = {name: parameter for name, parameter in parameters.items() if parameter.requires_grad}
+        modules = _flattened(backbone)
+        parameters = dict.fromkeys(p for module in modules for p in module._parameters.values() if p is not None)
+        trained = [parameter for parameter in parameters if parameter.requires_grad]
         is_plain = is_first and trained and torch.is_grad_enabled() and not images.requires_grad
         if not is_plain or any(map(_needs_python, modules)):
             return backbone(images)
         autocast = {"enabled": torch.is_autocast_enabled("cuda"), "dtype": torch.get_autocast_dtype("cuda")}
-        addresses = [parameter.data_ptr() for parameter in parameters.values()]
-        situation = (images.shape, autocast, list(trained), addresses, [module.training for module in modules])
+        weights = [(parameter.data_ptr(), parameter.requires_grad) for parameter in parameters]
+        situation = (images.shape, autocast, weights, [module.training for module in modules])
         self._repeats = self._repeats + 1 if situation == self._latest else 1
         self._latest = situation
         if situation != self._recorded and self._repeats == STEADY_STEPS and _has_room(images.device):
@@ -46,28 +47,39 @@ class GraphedPasses:
             self._replay, self._recorded = _record(backbone, images, trained, autocast), situation
         if self._replay is None or situation != self._recorded:
             return backbone(images)
-        for parameter in trained.values():
+        for parameter in trained:
             parameter.grad = None  # The last step's gradients lie in the graph's memory.
-        return self._replay(images, *trained.values())
+        return self._replay(images, *trained)
 
 
 def _record(
-    backbone: nn.Module, images: Tensor, trained: dict[str, nn.Parameter], autocast: dict[str, Any]
+    backbone: nn.Module, images: Tensor, trained: list[nn.Parameter], autocast: dict[str, Any]
 ) -> Callable[..., Tensor]:
+    name_of = {parameter: name for name, parameter in backbone.named_parameters()}
+    names = [name_of[parameter] for parameter in trained]
+
     def forward(images: Tensor, *weights: Tensor) -> Tensor:
         with torch.autocast("cuda", cache_enabled=False, **autocast):
-            return torch.func.functional_call(backbone, dict(zip(trained, weights, strict=True)), images)
+            return torch.func.functional_call(backbone, dict(zip(names, weights, strict=True)), images)
 
     # These share the weights' memory but not their place in autograd, which is tied to the default stream.
-    aliases = [parameter.detach().requires_grad_() for parameter in trained.values()]
+    aliases = [parameter.detach().requires_grad_() for parameter in trained]
     statistics = [buffer.clone() for buffer in backbone.buffers()]
     with torch.autocast("cuda", enabled=False), torch.random.fork_rng([images.device]):
-        replay = torch.cuda.make_graphed_callables(
+        replay: Any = torch.cuda.make_graphed_callables(
             forward, (images.clone(), *aliases), num_warmup_iters=1, allow_unused_input=True
         )
     for buffer, before in zip(backbone.buffers(), statistics, strict=True):
         buffer.copy_(before)  # The trial pass must not count in batch norm's statistics.
     return replay
+
+
+def _flattened(root: nn.Module) -> list[nn.Module]:
+    """`modules()` without its names and nested generators, which would take a tenth of a step."""
+    modules = [root]
+    for module in modules:
+        modules += [child for child in module._modules.values() if child is not None]
+    return modules
 
 
 def _needs_python(module: nn.Module) -> bool:

@@ -1,6 +1,7 @@
 """The default training recipe, chosen from the size of the images and of the set."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -56,7 +57,7 @@ def default_epochs(steps_per_epoch: int, pretrained: bool, backbone: str | None)
 
 def optimizer(backbone: nn.Module, head: list[nn.Parameter], lr: float, head_lr: float, weight_decay: float) -> AdamW:
     """AdamW that spares biases and norms from decay, with Muon for the convolutions of the network for tiny images."""
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": chosen, "lr": rate, "weight_decay": weight_decay if decayed else 0.0}
         for parameters, rate in ((list(backbone.parameters()), lr), (head, head_lr))
         for decayed in (True, False)

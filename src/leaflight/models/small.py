@@ -20,8 +20,8 @@ class SmallConvNet(nn.Sequential):
         # Halving the image in the first convolution spares the work of a layer at full size.
         stride = 2 if image_size > 16 else 1
         side = math.ceil(image_size / stride)
-        # Unpadded convolutions are cheaper, but would use up a small map.
-        padding = 0 if side >= 14 else 1
+        # Unpadded convolutions are cheaper, but would use up a smaller map, and shift a larger one's heat map.
+        padding = 0 if 14 <= side <= 16 else 1
         super().__init__(
             *_layer(nn.Conv2d(3, width, 5, stride, padding=2, bias=False), pool=False),
             *_layer(nn.Conv2d(width, 2 * width, 3, padding=padding, bias=False), pool=True),

@@ -52,6 +52,10 @@ class BestAndLast(Checkpoint):
         entropy = [data.seed, data.fold, trainer.current_epoch, trainer.global_rank]
         torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
 
+    def on_train_batch_end(self, trainer: Trainer, *step: Any) -> None:
+        # Lightning validates a part of an epoch when it is asked to stop, but not when its steps run out.
+        trainer.should_stop |= trainer.global_step == trainer.max_steps
+
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         epoch = trainer.current_epoch + 1
         validated = epoch % (trainer.check_val_every_n_epoch or 1) == 0 and trainer.enable_validation
@@ -61,7 +65,7 @@ class BestAndLast(Checkpoint):
             if validated or not name.startswith("val_")
         }
         self.history.append({"epoch": epoch, **scores})
-        self.stopped_early = trainer.should_stop
+        self.stopped_early = trainer.should_stop and trainer.global_step != trainer.max_steps
         cost = self._cost(pl_module.hparams["monitor"], scores) if validated else math.inf
         # A tie goes to the later epoch, which has learnt more.
         if is_best := cost <= self.best_cost:

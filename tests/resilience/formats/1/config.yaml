@@ -61,9 +61,10 @@ model:
     l2: 0.0
     loss: cross_entropy
     class_weights: null
-    label_smoothing: 0.0
+    label_smoothing: 0.1
     centre_pixels: false
     bfloat16: false
+    cuda_graphs: true
     monitor: val_log_loss
     tta: null
     calibrate: true
@@ -99,7 +100,7 @@ data:
     group_duplicates: true
     seed: 0
     batch_size: 8
-    sampler: null
+    sampler: none
     sampler_options: null
     augment: glyph
     mirror: false

@@ -1,0 +1,26 @@
+"""Linear layers over feature maps, run as 1 x 1 convolutions where a CPU is faster at those."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+# In bfloat16 only narrow layers gain: a matrix product spends most of their time in copying the bias.
+MOST_BFLOAT16_WIDTH = 192
+
+
+class PointwiseLinear(nn.Linear):
+    """The same weights and results as `nn.Linear`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim != 4 or input.device.type != "cpu" or torch.compiler.is_compiling():
+            return super().forward(input)
+        if torch.is_autocast_enabled("cpu") and min(self.weight.shape) > MOST_BFLOAT16_WIDTH:
+            return super().forward(input)
+        return F.conv2d(input.permute(0, 3, 1, 2), self.weight[:, :, None, None], self.bias).permute(0, 2, 3, 1)
+
+
+def use_pointwise(network: nn.Module) -> None:
+    """Turn a network's linear layers into `PointwiseLinear`, in place."""
+    for module in network.modules():
+        if type(module) is nn.Linear:
+            module.__class__ = PointwiseLinear
