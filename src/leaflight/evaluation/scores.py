@@ -83,7 +83,8 @@ def _aucs(predictions: Predictions) -> Iterator[float | None]:
         truth = torch.from_numpy(predictions.truth[:, column])
         probabilities = torch.from_numpy(predictions.probabilities[:, column]).clamp(0, 1)
         defined = truth.any() and not truth.all()
-        yield float(binary_auroc(probabilities, truth.long(), validate_args=False)) if defined else None
+        # Its float32 sum can pass 1.
+        yield min(1.0, float(binary_auroc(probabilities, truth.long(), validate_args=False))) if defined else None
 
 
 def _mean_of_defined(values: list[Any]) -> float | None:
