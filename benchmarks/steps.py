@@ -1,13 +1,13 @@
 """What each step around training adds, on 1,000 leaf photos that are neither training nor test images.
 
     python benchmarks/steps.py DATA_FOLDER ALL_LEAVES --run FOLDS_RUN   # the steps after training, and the test scores
-    python benchmarks/steps.py DATA_FOLDER ALL_LEAVES                   # the steps that train again, seven times in all
+    python benchmarks/steps.py DATA_FOLDER ALL_LEAVES                   # the steps that train again, six times in all
+    python benchmarks/steps.py DATA_FOLDER ALL_LEAVES --shuffled        # scores when there is nothing to learn
 
 ALL_LEAVES is the full Plant Pathology 2021 set, and FOLDS_RUN a run of examples/plant_pathology_2021_folds.yaml.
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from measuring import LEAFLIGHT
+from measuring import LEAFLIGHT, measure
 from quality import leaf_scores
 
 import leaflight
@@ -50,7 +50,7 @@ def after_training(data: Path, all_leaves: Path, run: Path) -> None:
         probabilities = np.mean([member.probabilities for member in members], axis=0)
         return Predictions(labels, members[0].ids, probabilities, labels.decide(probabilities), members[0].targets)
 
-    members = [predict_raw(model, images) for model in predictor.models]
+    members = [predict_raw(model, images) for model in leaflight.load(run, tta=False).models]
     show("One fold (mean of the folds' scores)", *map(leaflight.score, members))
     show("The ensemble", leaflight.score(ensemble := mean_of(members)))
     held_out = Predictions.read(run / "validation.csv", labels)
@@ -65,29 +65,33 @@ def after_training(data: Path, all_leaves: Path, run: Path) -> None:
     show("The ensemble with test-time augmentation", leaflight.score(mean_of(viewed)))
 
 
-def training_again(data: Path, all_leaves: Path, scratch: Path) -> None:
-    def fit(name: str, *options: str, table: Path = data / "plant2021/train.csv") -> Path:
-        folder = ["--data.image_folder", str((data / "plant2021/train_images").resolve())]
-        command = [*LEAFLIGHT, "fit", str(table), "--out", str(scratch / name), *folder, *options]
-        subprocess.run(command, check=True, stdout=sys.stderr)
-        return scratch / name
+def fit(data: Path, table: Path, run: Path, *options: object) -> Path:
+    folder = ["--data.image_folder", (data / "plant2021/train_images").resolve()]
+    measure(*LEAFLIGHT, "fit", table, "--out", run, *folder, *options)
+    return run
 
+
+def training_again(data: Path, all_leaves: Path, scratch: Path) -> None:
+    table = data / "plant2021/train.csv"
     variants = {
         "Plain": [],
         "Weight averaging": ["--trainer.callbacks+=EMAWeightAveraging", "--trainer.callbacks.decay", "0.98"],
-        "Distillation": ["--data.teacher", str(fit("teacher", "--folds", "3"))],
+        "Distillation": ["--data.teacher", fit(data, table, scratch / "teacher", "--folds", 3)],
     }
     for name, options in variants.items():
-        predictor = leaflight.load(fit(name, *options))
+        predictor = leaflight.load(fit(data, table, scratch / name, *options))
         show(name, leaflight.score(predictor.predict_set(other_leaves(data, all_leaves, predictor))))
 
+
+def shuffled_labels(data: Path, scratch: Path) -> None:
     table = pd.read_csv(data / "plant2021/train.csv")
     (scratch / "table").mkdir()
     table.assign(labels=table["labels"].sample(frac=1, random_state=0).to_numpy()).to_csv(
         shuffled := scratch / "table/train.csv", index=False
     )
-    run = fit("shuffled", "--model.tune_thresholds", "true", table=shuffled)
-    found = Predictions.read(run / "validation.csv", predictor.labels)
+    options = ["--folds", 3, "--model.tune_thresholds", "true", "--data.image_size", 32]
+    run = fit(data, shuffled, scratch / "shuffled", *options)
+    found = Predictions.read(run / "validation.csv", leaflight.load(run).labels)
     show("Shuffled labels, as reported", leaflight.score(found))
     chance = [
         Predictions(found.labels, found.ids, found.probabilities, found.decisions, np.roll(found.truth, shift, axis=0))
@@ -101,12 +105,15 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("all_leaves", type=Path)
     parser.add_argument("--run", type=Path)
+    parser.add_argument("--shuffled", action="store_true")
     options = parser.parse_args()
     print("| Step | Mean AUC | F1 per image | Log loss |\n|---|---|---|---|")
-    if options.run:
-        after_training(options.data, options.all_leaves, options.run)
-    else:
-        with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch:
+        if options.run:
+            after_training(options.data, options.all_leaves, options.run)
+        elif options.shuffled:
+            shuffled_labels(options.data, Path(scratch))
+        else:
             training_again(options.data, options.all_leaves, Path(scratch))
 
 

@@ -103,3 +103,18 @@ def test_a_run_that_ends_within_an_epoch_is_validated_there_and_can_go_on(cli, p
     cli("fit", photos, "--ckpt_path", tmp_path, "--trainer.max_steps", 9)
     assert torch.load(tmp_path / "last.ckpt")["global_step"] == 9
     assert pd.read_csv(tmp_path / "history.csv")["val_loss"].is_unique
+
+
+def test_short_shrunken_epochs_are_saved_only_now_and_then(cli, photos, tmp_path, monkeypatch):
+    saved, save = [], Trainer.save_checkpoint
+
+    def counted(trainer, *arguments, **options):
+        saved.append(trainer.global_step)
+        save(trainer, *arguments, **options)
+
+    monkeypatch.setattr(Trainer, "save_checkpoint", counted)
+    model = ["--model.backbone", "test_convnext", "--model.pretrained", False, "--model.progressive", True]
+    data = ["--data.image_size", 128, "--data.batch_size", 8]
+    cli("fit", photos, "--out", tmp_path, *model, *data, "--trainer.max_epochs", 8)
+    assert saved == [36, 42, 48]
+    assert len(pd.read_csv(tmp_path / "history.csv")) == 8

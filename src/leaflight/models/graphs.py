@@ -3,6 +3,7 @@
 At the batch sizes that suit a few thousand photos, a GPU finishes each kernel before Python has launched the next.
 """
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -65,7 +66,9 @@ def _record(
     # These share the weights' memory but not their place in autograd, which is tied to the default stream.
     aliases = [parameter.detach().requires_grad_() for parameter in trained]
     statistics = [buffer.clone() for buffer in backbone.buffers()]
-    with torch.autocast("cuda", enabled=False), torch.random.fork_rng([images.device]):
+    with torch.autocast("cuda", enabled=False), torch.random.fork_rng([images.device]), warnings.catch_warnings():
+        # PyTorch's trial pass and its recording use two streams, neither of them the default one.
+        warnings.filterwarnings("ignore", "The AccumulateGrad node's stream")
         replay: Any = torch.cuda.make_graphed_callables(
             forward, (images.clone(), *aliases), num_warmup_iters=1, allow_unused_input=True
         )

@@ -1,4 +1,4 @@
-"""Keep a run's best and latest checkpoints, so that an interruption costs one epoch at most."""
+"""Keep a run's best and latest checkpoints, so that an interruption costs one epoch, or a few very short ones."""
 
 import math
 from pathlib import Path
@@ -13,10 +13,13 @@ from lightning.pytorch.callbacks import Checkpoint
 from leaflight import runs
 from leaflight.errors import LeaflightError, some
 from leaflight.models import checkpoint as stored
+from leaflight.models import progressive
 from leaflight.spreadsheet import write_csv
 from leaflight.storage import atomic_write
 
 TRAINING_STATE = {"optimizer_states", "lr_schedulers", "callbacks", "current_model_state", "averaging_state"}
+# Saving the default backbone takes as long as several steps on shrunken images.
+STEPS_BETWEEN_EARLY_SAVES = 32
 
 
 class BestAndLast(Checkpoint):
@@ -67,6 +70,9 @@ class BestAndLast(Checkpoint):
         self.history.append({"epoch": epoch, **scores})
         self.stopped_early = trainer.should_stop and trainer.global_step != trainer.max_steps
         cost = self._cost(pl_module.hparams["monitor"], scores) if validated else math.inf
+        if _is_early_and_brief(trainer, pl_module):
+            self.write_history(trainer)
+            return
         # A tie goes to the later epoch, which has learnt more.
         if is_best := cost <= self.best_cost:
             self.best_epoch, self.best_cost = epoch, cost
@@ -97,3 +103,12 @@ class BestAndLast(Checkpoint):
                 whole = torch.load(partial, map_location="cpu", weights_only=False, mmap=True)
                 stored.write({key: whole[key] for key in whole if key not in TRAINING_STATE}, self.folder / runs.MODEL)
                 del whole  # A mapped file cannot be renamed everywhere.
+
+
+def _is_early_and_brief(trainer: Trainer, model: Any) -> bool:
+    """Whether this is a short epoch on shrunken images, which is worth neither keeping nor resuming from."""
+    if not model.hparams["progressive"] or trainer.should_stop:
+        return False
+    shrunken = progressive.side_at(trainer, trainer.global_step - 1, model.image_size) < model.image_size
+    epoch_steps = trainer.num_training_batches / trainer.accumulate_grad_batches
+    return shrunken and trainer.global_step % STEPS_BETWEEN_EARLY_SAVES >= epoch_steps
