@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
@@ -12,6 +11,7 @@ from sklearn.utils import gen_batches
 
 from leaflight.analysis.clusters import cluster_counts, match_clusters
 from leaflight.analysis.collection import sample_rows
+from leaflight.data.thumbnails import thumbnail
 
 THUMBNAIL_SIDE = 32
 COMPONENTS = 50
@@ -73,9 +73,4 @@ def principal_components(values: np.ndarray, *, standardise: bool, seed: int) ->
 
 def thumbnails(images: Iterable[np.ndarray]) -> np.ndarray:
     """Each image averaged down to at most 32 pixels a side, as one row of uint8."""
-    return np.stack(
-        [
-            cv2.resize(pixels, (min(THUMBNAIL_SIDE, len(pixels)),) * 2, interpolation=cv2.INTER_AREA).ravel()
-            for pixels in images
-        ]
-    )
+    return np.stack([thumbnail(pixels, THUMBNAIL_SIDE).ravel() for pixels in images])

@@ -10,6 +10,7 @@ from leaflight.data.batches import as_tensor
 from leaflight.data.imageset import ImageSet
 from leaflight.evaluation.predictions import Predictions
 from leaflight.models.classifier import ImageClassifier
+from leaflight.models.modes import evaluating
 
 # Small batches stay in a processor's cache; an accelerator wants more at once.
 CPU_BATCH_PIXELS = 16 * 224**2
@@ -44,10 +45,8 @@ def map_images(
 
 def predict_raw(model: ImageClassifier, images: ImageSet, strategy: Any = None, fold: int | None = None) -> Predictions:
     """One model's predictions before calibration."""
-    modes = [(module, module.training) for module in model.modules()]
-    probabilities = map_images(model.eval().raw_probabilities, images, model.mean.device, strategy)
-    for module, training in modes:
-        module.training = training
+    with evaluating(model):
+        probabilities = map_images(model.raw_probabilities, images, model.mean.device, strategy)
     manifest, folds = images.manifest, None if fold is None else np.full(len(images), fold)
     return Predictions(
         model.labels, manifest.ids, probabilities, model.labels.decide(probabilities), manifest.targets, folds

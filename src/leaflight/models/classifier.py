@@ -24,6 +24,7 @@ from leaflight.models.backbones import TimmBackbone, create_backbone
 from leaflight.models.epoch import EpochOutputs, epoch_scores
 from leaflight.models.graphs import GraphedPasses
 from leaflight.models.losses import Loss, LossName
+from leaflight.models.modes import evaluating
 from leaflight.models.regularisation import l2_penalty
 from leaflight.sizes import PHOTO_SIZE, TINY_SIDE
 
@@ -185,14 +186,11 @@ class ImageClassifier(LightningModule):
             values = uncentred if self.hparams["centre_pixels"] else getattr(self.backbone, name, 0.5)
             side = size if self.hparams["centre_pixels"] and name == "mean" else 1
             self.register_buffer(name, torch.as_tensor(values).view(-1, 1, 1).expand(3, side, side).clone())
-        modes = [(module, module.training) for module in self.backbone.modules()]
         try:
-            with torch.no_grad():
-                width = self.backbone.eval()(torch.zeros(1, 3, size, size)).shape[1]
+            with evaluating(self.backbone):
+                width = self.backbone(torch.zeros(1, 3, size, size)).shape[1]
         except RuntimeError as error:
             raise LeaflightError(f"The backbone cannot take images of {size} pixels: {error}") from error
-        for module, training in modes:
-            module.training = training
         self.head = nn.Linear(width, len(self.labels.classes))
         if self.is_pretrained:
             # A random head would send noise into good features during the first steps.
