@@ -58,5 +58,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     with hardware.fastest(result, bfloat16=None):
         for _ in range(ROUNDS):
             gram = result @ result.T
-            result = torch.addmm(result, torch.addmm(gram, gram, gram, beta=third, alpha=fifth), result, beta=first)
+            # Not `addmm`, whose factors XLA lacks.
+            polynomial = (gram @ gram).mul_(fifth).add_(gram, alpha=third)
+            result = (polynomial @ result).add_(result, alpha=first)
     return result.to(matrix.dtype)
