@@ -1,6 +1,6 @@
 """leaflight beside its peers, as ratios measured in one run on this machine, with its GPU if it has one.
 
-    pip install fastai==2.8.12
+    pip install -e '.[benchmark]'
     python benchmarks/speed.py DATA_FOLDER [--all_leaves FOLDER] [--only "[fit, predict]"] [--repeats 1]
 
 DATA_FOLDER holds plant2021/, plant2021_fullsize/, digit-recognizer.zip and answers/. Every job is a process of its own

@@ -52,7 +52,7 @@ def default_epochs(steps_per_epoch: int, pretrained: bool, backbone: str | None)
     wanted_steps, fewest, most = (200, 4, 20) if pretrained else (1200, 6, 100)
     if backbone == (PHOTO_BACKBONE if pretrained else TINY_BACKBONE):
         fewest = 3 if pretrained else 4  # These have recipes of their own, which learn faster.
-    return min(max(math.ceil(wanted_steps / steps_per_epoch), fewest), most)
+    return min(max(round(wanted_steps / steps_per_epoch), fewest), most)
 
 
 def optimizer(backbone: nn.Module, head: list[nn.Parameter], lr: float, head_lr: float, weight_decay: float) -> AdamW:
