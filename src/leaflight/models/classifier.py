@@ -1,7 +1,6 @@
 """The LightningModule: normalisation, backbone, thresholds and one shared step."""
 
 import inspect
-import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, ClassVar, Literal
@@ -290,9 +289,8 @@ class ImageClassifier(LightningModule):
             raise LeaflightError(f"The checkpoint's backbone is {saved['backbone']}, not {self.hparams['backbone']}.")
 
     def _keep(self, options: dict[str, Any]) -> None:
-        # From the outermost frame, Lightning finds no constructors whose arguments it would compare with these.
-        *_, (outermost, _) = traceback.walk_stack(None)
-        self.save_hyperparameters(stored.plain(options), frame=outermost)
+        self.save_hyperparameters(ignore="backbone")
+        self.hparams.update(stored.plain({**self.hparams, **options}))
 
     def _resized(self, batch: Sequence[Tensor], step: int) -> Sequence[Tensor]:
         if not self.hparams["progressive"] or self.trainer.state.fn != "fit":
