@@ -42,3 +42,4 @@ nav:
       - API: api.md
       - Architecture: architecture.md
       - Benchmarks: benchmarks.md
+      - Licences: licences.md

@@ -18,7 +18,7 @@ from leaflight import ImageClassifier, ImageDataModule, score
 from leaflight.cli.parsing import quieten
 from leaflight.data.imageset import ImageSet
 from leaflight.evaluation.predictions import Predictions
-from leaflight.inference.network import predict_raw
+from leaflight.inference.predictor import Predictor
 
 RARE_SHARE = 0.02
 # Each method's options for the data, and for the model.
@@ -101,7 +101,7 @@ def main(
             model = ImageClassifier(**labels, backbone=backbone, **model_options)
             silent = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar"), False)
             Trainer(max_steps=steps, limit_val_batches=0, enable_model_summary=False, **silent).fit(model, module)
-            results.append({"method": method, **measure(predict_raw(model, scored), column)})
+            results.append({"method": method, **measure(Predictor([model]).eval().predict_set(scored), column)})
             print(seed, method, np.round(list(results[-1].values())[1:], 3), flush=True)
     print(pd.DataFrame(results).groupby("method", sort=False).mean().round(3).to_string())
 

@@ -23,7 +23,6 @@ from leaflight.data.imageset import ImageSet
 from leaflight.evaluation.calibration import Calibration, soften
 from leaflight.evaluation.predictions import Predictions
 from leaflight.evaluation.scores import headlines
-from leaflight.inference.network import predict_raw
 from leaflight.inference.predictor import Predictor
 
 
@@ -50,7 +49,11 @@ def after_training(data: Path, all_leaves: Path, run: Path) -> None:
         probabilities = np.mean([member.probabilities for member in members], axis=0)
         return Predictions(labels, members[0].ids, probabilities, labels.decide(probabilities), members[0].targets)
 
-    members = [predict_raw(model, images) for model in leaflight.load(run, tta=False).models]
+    def each_fold(tta: bool) -> list[Predictions]:
+        folds = leaflight.load(run, tta=tta)
+        return [folds.predict_raw(images, fold) for fold in range(len(folds.models))]
+
+    members = each_fold(tta=False)
     show("One fold (mean of the folds' scores)", *map(leaflight.score, members))
     show("The ensemble", leaflight.score(ensemble := mean_of(members)))
     held_out = Predictions.read(run / "validation.csv", labels)
@@ -61,7 +64,7 @@ def after_training(data: Path, all_leaves: Path, run: Path) -> None:
         fitted = Calibration.fit(held_out, temperature=options[0], thresholds=options[1])
         show(f"The ensemble with {name}", leaflight.score(fitted.apply(ensemble)))
         print(f"temperature {fitted.temperature:.2f}, thresholds {fitted.thresholds.round(2)}", file=sys.stderr)
-    viewed = [predict_raw(model, images) for model in leaflight.load(run, tta=True).models]
+    viewed = each_fold(tta=True)
     show("The ensemble with test-time augmentation", leaflight.score(mean_of(viewed)))
 
 

@@ -7,8 +7,6 @@ from typing import Any
 
 from leaflight.cli import COMMANDS, main
 
-SHARED_GROUPS = ("--trainer.", "--model.", "--data.")
-
 
 def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
     if page.file.src_uri != "cli.md":
@@ -18,6 +16,6 @@ def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
             main([command, "--help"])
         groups = re.split(r"\n\n(?=\S)", shown.getvalue().strip())
         if command != "fit":
-            groups = [group for group in groups if not any(f"\n  {prefix}" in group for prefix in SHARED_GROUPS)]
+            groups = [group for group in groups if "\n  --data." not in group]
         markdown += f"\n\n## {command}\n\n```text\n" + "\n\n".join(groups) + "\n```\n"
     return markdown

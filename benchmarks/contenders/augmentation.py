@@ -7,13 +7,13 @@ from kornia import augmentation
 
 from contenders.common import BATCH, DEVICE, SIZE, finish, now
 from leaflight.data.augment import PRESETS, preset
-from leaflight.models import hardware
+from leaflight.process import keep_freed_memory
 
 ROUNDS = 30
 
 
 def main() -> None:
-    hardware.keep_freed_memory()
+    keep_freed_memory()
     amounts = PRESETS["photo"]
     stock = augmentation.AugmentationSequential(
         augmentation.RandomHorizontalFlip(),

@@ -7,12 +7,14 @@ from torch.nn import functional as F
 
 from contenders.common import BATCH, DEVICE, SIZE, Clock
 from leaflight.models import hardware
+from leaflight.process import keep_freed_memory
 
 CLASSES = 6
 
 
 def train(backbone: str, graphed: bool = False) -> None:
     """With `graphed`, the whole step is one CUDA graph."""
+    keep_freed_memory()
     model = timm.create_model(backbone, pretrained=True, num_classes=CLASSES)
     model.to(DEVICE, memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True, capturable=graphed)
@@ -21,7 +23,7 @@ def train(backbone: str, graphed: bool = False) -> None:
 
     def step() -> None:
         optimizer.zero_grad()
-        with hardware.fastest(images, bfloat16=None):
+        with hardware.mixed_precision(images, bfloat16=None):
             logits = model(images)
         F.binary_cross_entropy_with_logits(logits.float(), targets).backward()
         optimizer.step()

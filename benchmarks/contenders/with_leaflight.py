@@ -21,6 +21,7 @@ class Ticks(Callback):
 
 
 def train(leaves: Path, backbone: str, epochs: int, bfloat16: bool | None = None) -> None:
+    leaflight.keep_freed_memory()
     ticks = Ticks(epochs)
     # The peers neither repeat rare classes nor save checkpoints.
     data = ImageDataModule(leaves, image_size=SIZE, batch_size=BATCH, sampler="none")
@@ -36,6 +37,7 @@ def train_by_command(leaves: Path, backbone: str, out: Path) -> None:
 
 
 def predict(run: Path, folder: Path, bfloat16: bool | None = None) -> None:
+    leaflight.keep_freed_memory()
     predictor = leaflight.load(run, bfloat16=bfloat16)
     predictor.predict(sorted(folder.iterdir())[:BATCH])
     started = now()

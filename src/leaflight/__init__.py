@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from leaflight.inference.held_out import predict_held_out as predict_held_out
     from leaflight.inference.predictor import load as load
     from leaflight.models.classifier import ImageClassifier as ImageClassifier
+    from leaflight.models.recipe import Recipe as Recipe
+    from leaflight.process import keep_freed_memory as keep_freed_memory
     from leaflight.report.exploration import explore as explore
     from leaflight.training.folds import cross_validate as cross_validate
     from leaflight.training.run_folder import RunFolder as RunFolder
@@ -22,12 +24,14 @@ _MODULES = {
     "ImageClassifier": "models.classifier",
     "ImageDataModule": "data.module",
     "LeaflightError": "errors",
+    "Recipe": "models.recipe",
     "RunFolder": "training.run_folder",
     "baseline": "analysis.baselines",
     "compare": "evaluation.comparison",
     "explore": "report.exploration",
     "export": "exporting",
     "cross_validate": "training.folds",
+    "keep_freed_memory": "process",
     "load": "inference.predictor",
     "predict_held_out": "inference.held_out",
     "score": "evaluation.scores",

@@ -39,11 +39,16 @@ def check_backbone(name: str, options: dict[str, Any] | None = None, *, image_si
         LeaflightError: Naming the first rule that the backbone breaks.
     """
     data = _small_data("multiclass", image_size)
-    pixels = data.parts.val.pixels(np.arange(3))
-    images = as_tensor(pixels)
+    images = as_tensor(data.parts.val.pixels(np.arange(3)))
     with _rule(name, "turn images into features"):
         model = ImageClassifier(
-            data.task, data.classes, name, pretrained=False, backbone_options=options, image_size=image_size
+            data.task,
+            data.classes,
+            name,
+            pretrained=False,
+            backbone_options=options,
+            image_size=image_size,
+            bfloat16=False,
         )
         _require(
             model.eval().features(images).shape == (3, model.head.in_features), "they are not N x F or N x F x h x w"
@@ -57,12 +62,11 @@ def check_backbone(name: str, options: dict[str, Any] | None = None, *, image_si
     with tempfile.TemporaryDirectory() as folder:
         checkpoint = Path(folder, runs.MODEL)
         with _rule(name, "train"):
-            model.hparams["bfloat16"] = False
             quiet: dict[str, Any] = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar"), False)
             trainer = Trainer(accelerator="cpu", max_steps=2, limit_val_batches=0, **quiet)
             trainer.fit(model, datamodule=data)
             # A head that has barely left zero would hide any difference in the exported features.
-            model.head.reset_parameters()
+            torch.nn.init.normal_(next(model.head.parameters()), std=0.1)
             trainer.save_checkpoint(checkpoint, weights_only=True)
         with _rule(name, "give an image the same features in any batch"), torch.no_grad():
             together, alone = model.eval().features(images), model.features(images[:1])
@@ -70,7 +74,7 @@ def check_backbone(name: str, options: dict[str, Any] | None = None, *, image_si
         with _rule(name, "be the same when its checkpoint is reopened"), torch.no_grad():
             _require(torch.allclose(load_classifier(checkpoint).features(images), together), "some state is not saved")
         with _rule(name, "have gradients for heat maps"):
-            _require(np.isfinite(heat_maps(model, pixels, np.arange(3))).all(), "they are not finite")
+            _require(np.isfinite(heat_maps(model, [images], np.arange(3))[1]).all(), "they are not finite")
         with _rule(name, "export to ONNX"):
             export(checkpoint, Path(folder, "model.onnx"))
 

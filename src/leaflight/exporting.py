@@ -2,12 +2,13 @@
 
 import json
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 import torch
 from lightning import Fabric
@@ -18,7 +19,9 @@ from torch.nn import functional as F
 
 from leaflight.errors import LeaflightError
 from leaflight.inference.predictor import Predictor, load
+from leaflight.models.callbacks.own_inputs import EXTRA_INPUTS
 from leaflight.models.classifier import ImageClassifier
+from leaflight.runs import require_replaceable
 from leaflight.storage import atomic_write
 
 INPUT, OUTPUT = "pixels", "probabilities"
@@ -42,7 +45,7 @@ def export(
         run: A run folder, whose folds are exported as their ensemble, or a checkpoint file.
         out: The file, whose name ends in `.onnx`.
         model_class: The subclass that was trained, if it changes how the network is built or run.
-        options: Options of `ImageClassifier` to change, such as `tta=False`.
+        options: Options of `ImageClassifier` to change, such as `tta=False`, or `leaflight.load`'s `data`.
 
     Returns:
         The largest difference in probability between onnxruntime and PyTorch.
@@ -50,9 +53,10 @@ def export(
     path = Path(out).expanduser()
     if path.suffix.lower() != ".onnx" or path.is_dir():
         raise LeaflightError(f"--out must be a file whose name ends in .onnx, not {path}.")
+    require_replaceable(path, "an export", _is_export)
     predictor = load(run, model_class, fabric=Fabric(accelerator="cpu", devices=1), **options)
     for model in predictor.models:
-        model.hparams["bfloat16"] = False  # Not passed to `load`, as a subclass need not take this option.
+        model.recipe = replace(model.recipe, bfloat16=False)
     _refuse_unexportable(predictor)
     network, pixels = _FromPixels(predictor).eval(), _probe_pixels(predictor.preprocessing.size)
     program = _convert(network, pixels[:2])
@@ -73,7 +77,16 @@ class _FromPixels(nn.Module):
         return self.predictor(pixels.permute(0, 3, 1, 2).float() / 255)
 
 
+def _is_export(path: Path) -> bool:
+    return any(entry.key == "leaflight_version" for entry in onnx.load(path, load_external_data=False).metadata_props)
+
+
 def _refuse_unexportable(predictor: Predictor) -> None:
+    predictor.require_pixels_suffice()
+    if EXTRA_INPUTS in predictor.models[0].data_spec.own_inputs:
+        raise LeaflightError("The model takes further inputs beside the images, and an export has only the pixels.")
+    with torch.no_grad():
+        predictor(torch.zeros(1, 3, *[predictor.preprocessing.size] * 2))  # The exporter would bury its errors.
     if isolate := asdict(predictor.preprocessing).get("isolate"):
         raise LeaflightError(
             f"The run was trained with --data.isolate {isolate}, a step that an ONNX file cannot hold, and without it "
@@ -105,10 +118,13 @@ def _convert(network: nn.Module, example: Tensor) -> torch.onnx.ONNXProgram:
     return program
 
 
-def _exact_sigmoid(logits: Any) -> Any:
-    """onnxruntime's sigmoid is coarse near 0 and 1, where a temperature above 1 magnifies its error."""
+def _exact_sigmoid(self: Any) -> Any:
+    """onnxruntime's sigmoid is coarse near 0 and 1, where a temperature above 1 magnifies its error.
+
+    The logits have the name of the operator's own argument, by which torch 2.9 matches a translation.
+    """
     one: Any = op.Constant(value_float=1.0)
-    return op.Reciprocal(op.Add(op.Exp(op.Neg(logits)), op.CastLike(one, logits)))
+    return op.Reciprocal(op.Add(op.Exp(op.Neg(self)), op.CastLike(one, self)))
 
 
 def _metadata(predictor: Predictor) -> dict[str, Any]:
@@ -119,7 +135,7 @@ def _metadata(predictor: Predictor) -> dict[str, Any]:
         "thresholds": predictor.thresholds.tolist(),
         "allow_empty": labels.allow_empty,
         "preprocessing": {**asdict(predictor.preprocessing), "filter": "bicubic", "reducing_gap": 3},
-        "tta": bool(predictor.models[0].hparams["tta"]),
+        "tta": predictor.models[0].recipe.tta,
         "models": len(predictor.models),
         "leaflight_version": version("leaflight"),
     }

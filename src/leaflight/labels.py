@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
@@ -48,6 +48,10 @@ class LabelSpace:
         """Whether each image has exactly one class."""
         return self.task != "multilabel"
 
+    def for_targets(self, targets: np.ndarray) -> "LabelSpace":
+        """These labels as a model uses them that is trained on these targets."""
+        return replace(self, allow_empty=not targets.any(axis=1).all())
+
     def encode(self, rows: Sequence[Iterable[str]]) -> np.ndarray:
         """Turn each image's class names into a boolean N x C matrix."""
         columns = {name: column for column, name in enumerate(self.classes)}
@@ -81,6 +85,21 @@ class LabelSpace:
         if targets.ndim == 2:
             return targets.float()
         return targets.new_zeros(len(targets), len(self.classes)).float().scatter(1, targets.long()[:, None], 1.0)
+
+    def checked_targets(self, targets: "Tensor") -> "Tensor":
+        """A batch's targets as class numbers or an N x C matrix. A single column of class numbers is flattened."""
+        if self.exclusive and targets.shape[1:] == (1,):
+            return targets[:, 0]
+        if targets.shape[1:] != (len(self.classes),) and targets.ndim != 1:
+            raise LeaflightError(
+                f"Targets must be class numbers or N x {len(self.classes)} for these classes, "
+                f"not {tuple(targets.shape)}."
+            )
+        return targets
+
+    def truth(self, targets: np.ndarray) -> np.ndarray:
+        """The boolean form of a float matrix of targets. Mixed and softened ones count as their strongest classes."""
+        return self.decide(targets) & targets.any(axis=1, keepdims=True)
 
     def activate(self, logits: "Tensor") -> "Tensor":
         """Probabilities, in float32 at least: ties in half precision spoil ROC curves."""
@@ -117,13 +136,13 @@ class LabelSpace:
             targets, logits = (targets[..., None] - 1 + present).abs(), logits[..., None] * present
         return targets, logits.log_softmax(dim=-1)
 
-    def balancing_weights(self, targets: np.ndarray) -> list[float]:
+    def balancing_weights(self, class_counts: Sequence[int], images: int) -> list[float]:
         """A weight for each class that makes it count as much as the others, or as much as its own absence."""
-        counts = targets.sum(axis=0).clip(min=1)
-        weights = len(targets) / len(self.classes) / counts if self.exclusive else (len(targets) - counts) / counts
+        counts = np.clip(class_counts, 1, None)
+        weights = images / len(self.classes) / counts if self.exclusive else (images - counts) / counts
         return weights.round(4).tolist()
 
-    def prior_logits(self, targets: np.ndarray) -> np.ndarray:
+    def prior_logits(self, class_counts: Sequence[int], images: int) -> np.ndarray:
         """The logits of a model that knows only how common each class is."""
-        shares = (targets.sum(axis=0) + 1) / (len(targets) + 2)
+        shares = (np.asarray(class_counts) + 1) / (images + 2)
         return np.log(shares / shares.mean() if self.exclusive else shares / (1 - shares))

@@ -1,14 +1,12 @@
 """Find backbones and samplers by name, among the entry points of installed packages."""
 
-import difflib
 import inspect
-import sys
 from collections.abc import Callable, Iterable
-from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from leaflight.errors import LeaflightError, some
+from leaflight.options import suggestion
 
 BACKBONES = "leaflight.backbones"
 SAMPLERS = "leaflight.samplers"
@@ -53,21 +51,9 @@ def create(group: str, name: str, /, *arguments: Any, **options: Any) -> Any:
 def unknown_name(group: str, name: str, others: Iterable[str] = ()) -> LeaflightError:
     """The error for a name that nothing provides, with the nearest names that exist."""
     names = [known for known, _ in installed(group)]
-    close = difflib.get_close_matches(name, [*names, *others])
-    hint = f" Did you mean {' or '.join(close)}?" if close else ""
+    hint = suggestion(name, [*names, *others])
     kind = group.removeprefix("leaflight.").removesuffix("s")
     return LeaflightError(f"There is no {kind} named {name!r}.{hint} Installed plugins: {some(names, 20)}.")
-
-
-def import_hiding(module: str, *, hidden: str) -> Any:
-    """Import a library as if one of its optional dependencies were not installed: timm would load wandb unasked."""
-    if hidden in sys.modules:
-        return import_module(module)
-    sys.modules[hidden] = None  # type: ignore[assignment]
-    try:
-        return import_module(module)
-    finally:
-        del sys.modules[hidden]
 
 
 def _package(entry: EntryPoint) -> str:

@@ -1,12 +1,14 @@
 """The run folder: what its files are called, and the format that they follow."""
 
 import json
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from leaflight.errors import LeaflightError
 from leaflight.storage import write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MARKER = "run.json"
 MODEL = "model.ckpt"
 LAST = "last.ckpt"
@@ -17,6 +19,7 @@ SUBMISSION = "submission.csv"
 SKIPPED = "skipped.csv"
 HISTORY = "history.csv"
 REPORT = "report.html"
+FILES = (MARKER, MODEL, LAST, CONFIG, METRICS, VALIDATION, SUBMISSION, SKIPPED, HISTORY, REPORT)
 
 
 def fold_folder(run: Path, fold: int) -> Path:
@@ -69,8 +72,32 @@ def refuse_occupied(run: Path, *, resume: bool) -> None:
         raise LeaflightError(f"{run} is a file. Choose a folder for --out.")
     if not run.is_dir():
         return
-    if read_marker(run):
+    if marker := read_marker(run):
+        if marker["finished"]:
+            raise LeaflightError(
+                f"{run} holds an earlier run that is finished, and so is never changed. Choose another folder; "
+                f"to train on from it, give --ckpt_path {run} with a new --out."
+            )
         if not resume and (any(run.rglob("*.ckpt")) or (run / METRICS).exists()):
             raise LeaflightError(f"{run} holds an earlier run. Choose another --out, or resume with --ckpt_path {run}.")
     elif any(not (path.name.startswith(".") or path.is_dir()) for path in run.iterdir()):
         raise LeaflightError(f"{run} already holds files. Choose a new or empty folder for --out.")
+
+
+def require_replaceable(path: Path, kind: str, is_kind: Callable[[Path], bool]) -> None:
+    """Refuse to write over anything but an empty file or an earlier output of the same kind, or as a run's own file."""
+    target = path.resolve()
+    if target.name.lower() in FILES and any((folder / MARKER).is_file() for folder in _run_folders_of(target)):
+        raise LeaflightError(f"{path} is one of a run's own files. Choose another name.")
+    if not target.exists():
+        return
+    if not target.is_file():
+        raise LeaflightError(f"{path} is a folder or a device, and {kind} is a file. Choose another name.")
+    with suppress(Exception):  # Whatever cannot be read as this kind is of another.
+        if not target.stat().st_size or is_kind(target):
+            return
+    raise LeaflightError(f"{path} exists and is not {kind} from leaflight, so it is kept. Choose another name.")
+
+
+def _run_folders_of(file: Path) -> list[Path]:
+    return [file.parent, file.parent.parent] if file.parent.name.startswith("fold_") else [file.parent]

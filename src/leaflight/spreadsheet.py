@@ -53,3 +53,8 @@ def read_csv(path: str | Path) -> pd.DataFrame:
     except (OSError, ValueError) as error:
         raise LeaflightError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
     return frame.map(unescape).rename(columns=unescape)
+
+
+def header_of(path: Path) -> list[str]:
+    """The column names of a file that `write_csv` wrote."""
+    return list(pd.read_csv(path, nrows=0, compression=None).columns)

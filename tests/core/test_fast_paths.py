@@ -12,7 +12,8 @@ from torch import nn
 from leaflight import ImageClassifier, ImageDataModule
 from leaflight.data.augment import Augmentation
 from leaflight.data.warp import warp
-from leaflight.models import progressive, recipe
+from leaflight.models import backbones, timm_recipes
+from leaflight.models.callbacks import progressive
 from leaflight.models.muon import Muon, orthogonalised
 from leaflight.models.pointwise import use_pointwise
 
@@ -47,7 +48,9 @@ def test_light_and_contrast_are_kornias():
 @pytest.mark.parametrize("shape", [(2, 5, 7, 6), (2, 5, 6)])
 def test_pointwise_layers_are_linear_ones(shape):
     plain, maps = nn.Linear(6, 4), torch.randn(shape)
-    use_pointwise(fast := copy.deepcopy(plain))
+    use_pointwise(holder := nn.Sequential(copy.deepcopy(plain)))
+    (fast,) = holder
+    assert type(fast) is not nn.Linear
     for layer in (plain, fast):
         layer(maps).square().sum().backward()
     torch.testing.assert_close((fast(maps), fast.weight.grad), (plain(maps), plain.weight.grad))
@@ -87,8 +90,9 @@ def test_random_crops_stay_inside_the_image_and_differ():
     ],
 )
 def test_the_default_backbone_ends_at_full_size(photos, monkeypatch, options, trained, validated):
-    monkeypatch.setattr(recipe, "PHOTO_BACKBONE", "test_convnext")
-    monkeypatch.setattr(ImageClassifier, "is_pretrained", True)
+    monkeypatch.setattr(backbones, "PHOTO_BACKBONE", "test_convnext")
+    default = timm_recipes.recipes("convnext", "convnext_tiny", "fb_in22k")[0]
+    monkeypatch.setattr(backbones, "recipe_of", lambda backbone, pretrained: default)
     data, sides = ImageDataModule(photos, image_size=224, batch_size=2), {True: [], False: []}
     model = ImageClassifier(data.task, data.classes, pretrained=False, image_size=224)
     model.backbone.register_forward_pre_hook(lambda module, inputs: sides[module.training].append(inputs[0].shape[-1]))
@@ -98,11 +102,11 @@ def test_the_default_backbone_ends_at_full_size(photos, monkeypatch, options, tr
 
 
 def test_a_run_that_ends_within_an_epoch_is_validated_there_and_can_go_on(cli, photos, tmp_path):
-    cli("fit", photos, "--out", tmp_path, "--data.batch_size", 8, "--trainer.max_steps", 2)
-    assert pd.read_csv(tmp_path / "history.csv")["val_loss"].notna().tolist() == [True]
-    cli("fit", photos, "--ckpt_path", tmp_path, "--trainer.max_steps", 9)
-    assert torch.load(tmp_path / "last.ckpt")["global_step"] == 9
-    assert pd.read_csv(tmp_path / "history.csv")["val_loss"].is_unique
+    cli("fit", photos, "--out", tmp_path / "a", "--data.batch_size", 8, "--trainer.max_steps", 2)
+    assert pd.read_csv(tmp_path / "a/history.csv")["val_loss"].notna().tolist() == [True]
+    cli("fit", photos, "--ckpt_path", tmp_path / "a", "--out", tmp_path / "b", "--trainer.max_steps", 9)
+    assert torch.load(tmp_path / "b/last.ckpt")["global_step"] == 9
+    assert pd.read_csv(tmp_path / "b/history.csv")["val_loss"].is_unique
 
 
 def test_short_shrunken_epochs_are_saved_only_now_and_then(cli, photos, tmp_path, monkeypatch):

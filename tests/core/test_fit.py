@@ -12,6 +12,7 @@ import torch
 import yaml
 
 import leaflight
+from leaflight.models.checkpoint import Record
 from leaflight.spreadsheet import read_csv
 from tests import fake_data
 from tests.browser import open_in_browser
@@ -59,7 +60,7 @@ def test_fit_says_what_it_found_and_leaves_the_data_alone(fit, photos, capsys):
 
 
 def test_options_beat_automatic_choices(fit, photos):
-    options = ["--data.image_size", 12, "--data.batch_size", 5, "--trainer.precision", 32, "--model.lr", 0.02]
+    options = ["--data.image_size", 12, "--data.batch_size", 5, "--trainer.precision", 32]
     options += [
         "--optimizer",
         "SGD",
@@ -71,7 +72,7 @@ def test_options_beat_automatic_choices(fit, photos):
         0.5,
     ]
     last = torch.load(fit(photos, *options) / "last.ckpt")
-    assert last["global_step"] == 2 * (48 // 5) and last["leaflight"]["preprocessing"]["size"] == 12
+    assert last["global_step"] == 2 * (48 // 5) and Record.of(last).spec.preprocessing.size == 12
     assert last["hyper_parameters"]["bfloat16"] is False
     assert last["optimizer_states"][0]["param_groups"][0]["lr"] == pytest.approx(0.3 / 4)
 
@@ -190,10 +191,10 @@ def test_folds_hold_out_every_image_once_and_keep_copies_together(fit, cli, tmp_
     assert json.loads((tmp_path / "again.json").read_text())["log_loss"] == pytest.approx(scores["log_loss"])
 
     student = leaflight.ImageDataModule(data, teacher=str(run), batch_size=-1)
-    batch = next(iter(student.train_dataloader()))
-    taught = table.set_index("id").loc[[student.parts.train.manifest.ids[row] for row in batch.rows]]
+    loader = student.train_dataloader()
+    taught = table.set_index("id").loc[[student.parts.train.manifest.ids[row] for row in loader.sampler]]
     expected = 0.7 * pd.get_dummies(taught["truth"]).to_numpy() + 0.3 * taught.filter(like="prob_").astype(float)
-    np.testing.assert_allclose(batch.targets, expected, atol=1e-6)
+    np.testing.assert_allclose(next(iter(loader))[1], expected, atol=1e-6)
 
 
 def test_compare_tells_a_real_difference_from_none(fit, photos):

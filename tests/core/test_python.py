@@ -39,7 +39,7 @@ def test_a_timm_backbone_trains_and_reopens_without_its_published_weights(photos
     model.hparams["pretrained"] = True
     trainer.save_checkpoint(tmp_path / "model.ckpt")
     reopened = leaflight.load(tmp_path / "model.ckpt")
-    assert reopened.models[0].mean.flatten().tolist() == pytest.approx([0.485, 0.456, 0.406])
+    assert reopened.models[0].normalisation.mean.flatten().tolist() == pytest.approx([0.485, 0.456, 0.406])
     assert len(reopened.predict(photos / "red/0.png")) == 1
 
 
@@ -143,7 +143,8 @@ def test_augmentation_touches_training_batches_only(photos):
 
     data = ImageDataModule(photos, augment=K.AugmentationSequential(K.RandomErasing((0.3, 0.4), p=1)))
     train(Watcher(data.task, data.classes), data, epochs=1)
-    assert seen["val"].dtype == torch.uint8 and (seen["train"].amax(dim=1) == 0).float().mean() > 0.2
+    erased = {stage: (images.amax(dim=1) == 0).float().mean() for stage, images in seen.items()}
+    assert erased["val"] == 0 and erased["train"] > 0.2
 
 
 def test_augmentation_flips_only_as_told_and_keeps_float32_under_autocast():
@@ -203,7 +204,7 @@ def test_heat_maps_point_at_the_evidence(backbone):
     data = ImageDataModule(images, labels, augment="none", batch_size=8, group_duplicates=False)
     model = ImageClassifier(data.task, data.classes, backbone, pretrained=False, image_size=64, lr=1e-3)
     train(model, data, epochs=4)
-    maps = heat_maps(model.eval(), images[:16], labels[:16])
+    _, maps = heat_maps(model.eval(), [torch.from_numpy(images[:16]).permute(0, 3, 1, 2)], labels[:16])
     inside = [heat[top : top + 16, left : left + 16].mean() for heat, (top, left) in zip(maps, corners, strict=False)]
     assert np.mean(inside) > 3 * maps.mean()
 

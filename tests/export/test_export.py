@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -129,10 +130,11 @@ print(json.dumps([predict("photo.jpg")[0], predict("photo.jpg")[1].tolist()]))""
 )
 def test_a_failed_export_leaves_the_earlier_file(photos, tmp_path, backbone, cause):
     checkpoint = one_step(tmp_path / "model.ckpt", photos, backbone=backbone, image_size=16)
-    (tmp_path / "model.onnx").write_text("earlier")
+    earlier = onnx.ModelProto(metadata_props=[{"key": "leaflight_version", "value": "0"}]).SerializeToString()
+    (tmp_path / "model.onnx").write_bytes(earlier)
     with pytest.raises(LeaflightError, match=cause):
         leaflight.export(checkpoint, tmp_path / "model.onnx", backbone=backbone)
-    assert (tmp_path / "model.onnx").read_text() == "earlier"
+    assert (tmp_path / "model.onnx").read_bytes() == earlier
     assert len(list(tmp_path.iterdir())) == 2
 
 

@@ -6,10 +6,10 @@ from torch import nn
 from torch.nn import functional as F
 from torchvision.ops import sigmoid_focal_loss
 
-from leaflight import LeaflightError
+from leaflight import LeaflightError, Recipe
 from leaflight.labels import LabelSpace
+from leaflight.models.callbacks.regularisation import L2Penalty
 from leaflight.models.losses import Loss
-from leaflight.models.regularisation import l2_penalty
 
 BINARY = LabelSpace("binary", ("a", "b"))
 MULTICLASS = LabelSpace("multiclass", ("a", "b", "c"))
@@ -94,9 +94,16 @@ def test_l2_by_layer_spares_biases_and_norms():
     model = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3), nn.Linear(3, 1))
     for parameter in model.parameters():
         nn.init.constant_(parameter, 2.0)
-    assert l2_penalty(model, 0.1).item() == pytest.approx(0.1 * 9 * 4 / 2)
-    assert l2_penalty(model, [0.1, 0.01]).item() == pytest.approx((0.1 * 6 + 0.01 * 3) * 4 / 2)
+
+    def added(strengths):
+        for weight in model.parameters():
+            weight.grad = torch.zeros_like(weight)
+        L2Penalty(strengths).on_before_optimizer_step(None, model, None)
+        return sum(weight.grad.sum().item() for weight in model.parameters())
+
+    assert added(0.1) == pytest.approx(0.1 * 9 * 2)
+    assert added([0.1, 0.01]) == pytest.approx((0.1 * 6 + 0.01 * 3) * 2)
     with pytest.raises(LeaflightError, match="3 numbers, but the model has 2 layers"):
-        l2_penalty(model, [0.1, 0.1, 0.1])
-    with pytest.raises(LeaflightError, match="negative"):
-        l2_penalty(model, -0.1)
+        added([0.1, 0.1, 0.1])
+    with pytest.raises(LeaflightError, match="0 or more"):
+        Recipe(l2=-0.1)

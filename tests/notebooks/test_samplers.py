@@ -65,7 +65,7 @@ def test_named_samplers_follow_the_seed_and_touch_training_rows_only(uneven, tas
     targets = data.parts.train.manifest.targets
     assert targets[epoch(data), -1].mean() > 1.4 * targets[:, -1].mean()
     for batch, expected in zip(data.val_dataloader(), plain.val_dataloader(), strict=True):
-        assert torch.equal(batch.images, expected.images)
+        assert torch.equal(batch[0], expected[0])
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])

@@ -1,5 +1,6 @@
 import copy
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,9 @@ class Seen(Callback):
         self.train, self.val = [], []
 
     def on_train_batch_start(self, trainer, model, batch, number):
-        self.train.append(batch)
+        start = number * len(batch[0])
+        rows = list(trainer.train_dataloader.sampler)[start : start + len(batch[0])]
+        self.train.append(SimpleNamespace(images=batch[0], targets=batch[1], rows=torch.tensor(rows)))
 
     def on_validation_batch_start(self, trainer, model, batch, number):
         self.val.append(batch)
@@ -41,7 +44,7 @@ def pixels_of(images, rows=None):
 
 
 def assert_validation_is_untouched(data, seen):
-    assert torch.equal(torch.cat([batch.images for batch in seen.val]), pixels_of(data.parts.val))
+    assert torch.equal(torch.cat([images for images, _ in seen.val]), pixels_of(data.parts.val) / 255)
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -9,6 +9,7 @@ from dataclasses import asdict
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
@@ -16,6 +17,7 @@ from leaflight.data.manifest import Manifest
 from leaflight.data.preprocessing import Preprocessing, native_size
 from leaflight.errors import LeaflightError
 
+pillow_heif.register_heif_opener()  # To write samples; leaflight leaves Pillow as it is.
 preprocess = Preprocessing(size=32)
 # How a camera stores an upright picture under each orientation tag.
 STORED = {

@@ -8,6 +8,7 @@ import pandas as pd
 
 import leaflight
 from tests.doc_blocks import blocks
+from tests.flat_scripts import run_script
 from tests.tracking.recorded import recorded_runs
 
 
@@ -21,10 +22,9 @@ def test_the_command_trains_with_the_options_in_the_yaml_file(guide_plugin, cli)
 
 
 def test_the_python_examples(guide_plugin):
-    names = {}
-    for code in blocks("plugins.md")[1:]:
-        exec(code, names)
-    assert names["table"]["prediction"].isin(["red", "green", "blue"]).sum() == 60
+    check = 'assert table["prediction"].isin(["red", "green", "blue"]).sum() == 60'
+    Path("example.py").write_text("\n".join([*blocks("plugins.md")[1:], check]))
+    run_script("example.py", PYTHONPATH=str(guide_plugin.parent))
 
 
 def test_folds_in_two_processes_with_wandb_then_heat_maps_and_export(guide_plugin, cli):
@@ -32,7 +32,7 @@ def test_folds_in_two_processes_with_wandb_then_heat_maps_and_export(guide_plugi
     command = f"-m leaflight fit photos --config plugin.yaml --out run {options}"
     subprocess.run([sys.executable, *command.split()], check=True, timeout=300)
     assert pd.read_csv("run/validation.csv")["id"].nunique() == 60
-    assert [run.job_type for run in recorded_runs("run")] == ["fold", "fold", "summary"]
+    assert [run.job_type for run in recorded_runs("run")] == ["summary", "fold", "fold"]
 
     cli("predict", "photos/red", "--ckpt_path", "run", "--out", "red.csv", "--heat_maps", "maps")
     assert len(list(Path("maps").glob("*.png"))) == 20

@@ -50,8 +50,8 @@ def test_a_cuda_step_never_waits_for_the_device(photos):
 @CUDA
 def test_images_kept_on_the_gpu_give_the_same_batches(photos):
     batches = ImageDataModule(photos).val_dataloader().dataset
-    expected = batches.__getitems__([5, 0, 5])
+    expected = batches.__getitems__([5, 0, 5]).batch
     assert batches.keep_on(torch.device("cuda"))
-    found = batches.__getitems__([5, 0, 5])
-    assert found.images.is_cuda
+    found = batches.__getitems__([5, 0, 5]).batch
+    assert found[0].is_cuda
     torch.testing.assert_close(found, expected, check_device=False)

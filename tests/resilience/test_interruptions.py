@@ -9,6 +9,7 @@ import pytest
 import torch
 from lightning import Callback
 
+from leaflight import runs
 from tests.resilience.processes import finish, start, wait_for
 
 OPTIONS = ["--trainer.max_epochs", 8, "--data.batch_size", 4, "--data.mixup", 0.2, "--data.sampler", "balanced"]
@@ -77,12 +78,14 @@ def test_finished_folds_are_not_repeated(cli, photos, tmp_path, monkeypatch, opt
 def test_a_run_stopped_while_reporting_only_reports_again(cli, trained, tmp_path, capsys):
     _, _, finished = trained
     shutil.copytree(finished, run := tmp_path / "run", ignore=shutil.ignore_patterns("*.csv", "*.html", "metrics.json"))
+    runs.mark(run, folds=1, finished=False)
     cli("fit", "--ckpt_path", run)
     assert "Epoch" not in capsys.readouterr().out and results(run) == results(finished)
 
 
 def test_a_failed_write_is_a_clear_error_and_the_last_checkpoint_survives(cli, photos, tmp_path):
     cli("fit", photos, "--out", tmp_path, "--trainer.max_epochs", 1)
+    runs.mark(tmp_path, folds=1, finished=False)
     before = (tmp_path / "last.ckpt").read_bytes()
     limit = (len(before) // 2,) * 2
     resume = ["fit", "--ckpt_path", tmp_path, "--trainer.max_epochs", 2]

@@ -4,15 +4,10 @@ import pytest
 import wandb
 
 
-@pytest.fixture(scope="package", autouse=True)
-def stopped_service():
-    yield
-    wandb.teardown()
-
-
 @pytest.fixture(autouse=True)
 def working_folder(tmp_path, monkeypatch, photos):
     """A working folder that holds `photos/`. No W&B run outlives the test."""
+    wandb.teardown()
     monkeypatch.chdir(tmp_path)
     (tmp_path / "photos").symlink_to(photos)
     # The command line leaves a handler behind that writes to an earlier test's output.
@@ -21,3 +16,4 @@ def working_folder(tmp_path, monkeypatch, photos):
     yield
     monkeypatch.undo()
     wandb.finish()
+    wandb.teardown()  # Its service would keep this working folder.

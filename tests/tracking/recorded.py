@@ -26,6 +26,7 @@ class Recorded:
             if kind == "run":
                 run = record.run
                 self.id, self.project, self.name = run.run_id, run.project, run.display_name
+                self.resume = run.resume
                 self.group, self.job_type, self.started = run.run_group, run.job_type, run.start_time.ToNanoseconds()
             elif kind == "config":
                 self.config |= values(record.config.update)

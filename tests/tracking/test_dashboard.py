@@ -13,13 +13,12 @@ from sklearn.metrics import auc, roc_auc_score
 from torch.utils.data import DataLoader, TensorDataset
 
 import leaflight
-from leaflight import ImageClassifier, ImageDataModule
+from leaflight import ImageClassifier, ImageDataModule, RunFolder
 from leaflight.evaluation.predictions import Predictions
 from leaflight.evaluation.scores import score
 from leaflight.labels import LabelSpace
-from leaflight.tracking import panels
+from leaflight.tracking import Dashboard, panels
 from tests import fake_data
-from tests.doc_blocks import blocks
 from tests.tracking.recorded import recorded_runs
 
 
@@ -69,10 +68,11 @@ def test_folds_are_grouped_under_a_summary_and_resume_their_runs(cli):
     options = ["--folds", 2, "--wandb", "leaves", "--trainer.max_epochs", 2]
     with pytest.raises(SystemExit):
         cli("fit", "photos", "--out", "run", *options, "--trainer.callbacks", f"{__name__}.StopOnce")
-    first, stopped = recorded_runs("run")
+    _, first, stopped = recorded_runs("run")
     assert (first.exit_code, stopped.exit_code) == (0, 1)
     cli("fit", "--ckpt_path", "run", "--wandb", "leaves")
-    *_, resumed, summary = runs = recorded_runs("run")
+    *_, summary, _, resumed = runs = recorded_runs("run")
+    assert resumed.resume and summary.resume
     assert (resumed.id, set(stopped.series("epoch")), set(resumed.series("epoch"))) == (stopped.id, {0}, {1})
     assert len({run.id for run in runs}) == 3
     assert {run.group for run in runs} == {f"run-{summary.id}"}
@@ -86,26 +86,33 @@ def test_cross_validate_with_a_stock_logger():
     logger = WandbLogger(project="leaves", group="mine")
     leaflight.cross_validate(ImageClassifier(data.task, data.classes), data, "run", 2, max_epochs=1, logger=logger)
     found = [(run.group, run.job_type) for run in recorded_runs(".")]
-    assert found == [("mine", "fold"), ("mine", "fold"), ("mine", "summary")]
+    assert found == [("mine", "summary"), ("mine", "fold"), ("mine", "fold")]
 
 
-def test_the_guide_gives_the_whole_dashboard_on_a_stock_trainer_which_resumes():
-    names = {}
-    exec(*blocks("wandb.md"), names)
-    (run,), data = recorded_runs("."), names["data"]
+def test_a_stock_logger_gets_scores_and_charts_but_no_photos_or_weights_and_is_left_as_it_is():
+    data, logger = ImageDataModule("photos"), WandbLogger(project="leaves")
+    Trainer(max_epochs=2, logger=logger).fit(ImageClassifier(data.task, data.classes), datamodule=data)
+    wandb.finish()
+    (run,) = recorded_runs(".")
     assert run.series("final/log_loss") == pytest.approx(run.series("val_log_loss")[-1:], rel=1e-4)
     assert all(len(run.table(f"{chart.key}_table")) for chart in panels.CHARTS)
-    assert len(run.table("mistakes")) == round(12 * (1 - run.series("final/accuracy")[0]))
-    assert downloaded(run).labels == data.labels
+    assert not run.models and not run.series("mistakes.path") and not list(run.files.rglob("*.png"))
+    assert type(logger) is WandbLogger
 
-    trainer = Trainer(max_epochs=3, logger=WandbLogger(project="leaves"))
-    trainer.fit(
-        ImageClassifier(data.task, data.classes), datamodule=data, ckpt_path=next(Path("leaves").rglob("*.ckpt"))
-    )
-    trainer.validate(datamodule=data, ckpt_path="best")
+
+@pytest.mark.parametrize(
+    ("log_model", "asked", "photos", "models"),
+    [(False, {}, 0, 0), (True, {}, 0, 1), (False, {"photos": True}, 1, 0), (False, {"model": True}, 0, 1)],
+)
+def test_a_run_folder_sends_only_what_is_asked_for(log_model, asked, photos, models):
+    data, callbacks = ImageDataModule("photos"), [RunFolder("run"), *([Dashboard(**asked)] if asked else [])]
+    trainer = Trainer(max_epochs=1, logger=WandbLogger(log_model=log_model), callbacks=callbacks)
+    trainer.fit(ImageClassifier(data.task, data.classes), datamodule=data)
     wandb.finish()
-    _, resumed = recorded_runs(".")
-    assert (resumed.id, len(resumed.series("train_loss")), len(resumed.series("val_loss"))) == (run.id, 1, 2)
+    (run,) = recorded_runs(".")
+    assert (len(run.series("mistakes.path")), len(run.models), len(run.series("final/auc"))) == (photos, models, 1)
+    if models:
+        assert downloaded(run).labels == data.labels
 
 
 def test_plain_loaders_a_logger_of_ones_own_and_names_that_look_like_formulas():

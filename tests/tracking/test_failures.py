@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 import wandb
 from lightning import Trainer
-from lightning.pytorch.loggers import WandbLogger
 
 from leaflight import ImageClassifier, ImageDataModule, runs
+from leaflight.tracking import ResilientLogger
 from tests.tracking.recorded import recorded_runs
 
 
@@ -31,9 +31,9 @@ def test_a_failure_costs_a_warning_and_nothing_more(cli, monkeypatch, capsys, br
     assert all("out of order" in line for line in warnings)
 
 
-def test_a_stock_logger_that_cannot_start_does_not_stop_training(monkeypatch, caplog):
+def test_a_logger_that_cannot_start_does_not_stop_training(monkeypatch, caplog):
     monkeypatch.setattr(wandb, "init", fail)
-    assert fit(WandbLogger(log_model=True)).global_step == 1
+    assert fit(ResilientLogger(log_model=True)).global_step == 1
     assert "nothing is recorded" in caplog.text
 
 
@@ -42,15 +42,16 @@ def test_without_a_login_or_a_server_the_run_is_recorded_offline(monkeypatch, ca
     real_init, prompts, attempts = wandb.init, [], []
 
     def init(**options):
-        attempts.append(options)
-        return real_init(**options) if options["mode"] == "offline" else fail()
+        attempts.append(settings := wandb.setup().settings.model_copy())
+        return real_init(**options) if settings.mode == "offline" else fail()
 
     monkeypatch.setattr(wandb, "init", init)
     monkeypatch.setattr(wandb, "login", lambda prompt=True, verify=True: prompts.append(prompt) or logged_in)
-    fit(WandbLogger(mode="online", settings=wandb.Settings(init_timeout=5)))
+    monkeypatch.setattr(wandb.setup().settings, "mode", "online")
+    fit(ResilientLogger())
     wandb.finish()
     assert prompts == [False]
-    assert [options["mode"] for options in attempts] == ["online"] * logged_in + ["offline"]
-    assert attempts[0]["settings"] == {"init_timeout": 5, "finish_timeout": 300}
+    assert [settings.mode for settings in attempts] == ["online"] * logged_in + ["offline"]
+    assert (attempts[0].init_timeout, attempts[0].finish_timeout, wandb.setup().settings.mode) == (30, 300, "online")
     assert cause in caplog.text
     assert recorded_runs(".")[0].series("final/accuracy")

@@ -39,7 +39,7 @@ def test_training_sees_the_rare_label_more_often():
 
     class Counting(ImageClassifier):
         def on_train_batch_start(self, batch, batch_idx):
-            seen.append(batch.targets.numpy())
+            seen.append(batch[1].numpy())
 
     pixels = np.random.default_rng(0).integers(0, 256, (len(TARGETS), 8, 8, 3), dtype=np.uint8)
     labels = TARGETS[:, :3].astype(int)

@@ -6,9 +6,9 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from leaflight.data.imageset import ImageSet
-from leaflight.inference.network import map_images
+from leaflight.inference.loop import map_batches, set_loader
+from leaflight.models.backbones import PHOTO_BACKBONE
 from leaflight.models.classifier import ImageClassifier
-from leaflight.models.recipe import PHOTO_BACKBONE
 from leaflight.sizes import TINY_SIDE
 
 
@@ -35,8 +35,8 @@ def network_features(images: ImageSet, network: ImageClassifier) -> np.ndarray:
     """N x F float32 features, with a progress bar in a terminal."""
     with tqdm(total=len(images), desc="Features", unit=" images", leave=False, disable=None) as bar:
 
-        def features(batch: Tensor) -> Tensor:
-            bar.update(len(batch))
-            return network.features(batch)
+        def features(batch: list[Tensor]) -> list[Tensor]:
+            bar.update(len(batch[0]))
+            return [network.features(batch[0].to(network.device))]
 
-        return map_images(features, images, network.mean.device)
+        return map_batches(features, set_loader(None, images, network.device), range(len(images)))[0].numpy()

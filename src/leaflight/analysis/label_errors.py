@@ -60,7 +60,9 @@ def kernel_features(pixels: np.ndarray, seed: int) -> np.ndarray:
 def _fit_logistic(inputs: torch.Tensor, truth: torch.Tensor, labels: LabelSpace) -> tuple[torch.Tensor, torch.Tensor]:
     """One fit serves every task, and classes that a fold lacks, which scikit-learn's would drop or refuse."""
     weights = torch.zeros(inputs.shape[1], truth.shape[1], requires_grad=True)
-    bias = torch.tensor(labels.prior_logits(truth.numpy()), dtype=torch.float32, requires_grad=True)
+    bias = torch.tensor(
+        labels.prior_logits(truth.sum(dim=0).tolist(), len(truth)), dtype=torch.float32, requires_grad=True
+    )
     optimizer = torch.optim.LBFGS([weights, bias], max_iter=STEPS, history_size=10, line_search_fn="strong_wolfe")
 
     def loss() -> torch.Tensor:

@@ -93,7 +93,7 @@ class Survey:
             colours=Colours.count(each_image(*labelled), targets, data.labels.classes),
             against=against or next((name for name in data.classes if name.lower() == "healthy"), commonest),
             samples=sample_classes(data, images),
-            backbone=None if network is None else network.hparams["backbone"],
+            backbone=None if network is None else network.recipe.backbone,
             projections=projections,
             duplicates=describe_duplicates(images, groups),
             suspects=suspects.sort_values("score", ascending=False, kind="stable"),

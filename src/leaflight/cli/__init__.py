@@ -2,16 +2,20 @@
 
 import argparse
 import gc
+import io
 import logging
+import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 from types import ModuleType
 
 from leaflight.errors import LeaflightError
+from leaflight.process import keep_freed_memory
 
-# Each command is the function of its name in a module of this package, which takes the remaining arguments.
+# Each command is the function of its name in a module of this package.
 COMMANDS = {
     "demo": ("fit", "Train on scikit-learn's handwritten digits, with no download."),
     "fit": ("fit", "Train on labelled images, and write a run folder."),
@@ -40,11 +44,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for name, (_, summary) in COMMANDS.items():
         commands.add_parser(name, help=summary)
     command = parser.parse_args(arguments[:1] or ["--help"]).command
-    log = logging.getLogger("leaflight")
-    log.handlers, log.propagate = [logging.StreamHandler(sys.stdout)], False
-    log.setLevel(logging.INFO)
+    _set_up_process()
     try:
-        getattr(_imported(f"leaflight.cli.{COMMANDS[command][0]}"), command)(arguments[1:])
+        module = _imported(f"leaflight.cli.{COMMANDS[command][0]}")
+        _quieten()
+        if COMMANDS[command][0] == "fit":
+            getattr(module, command)(arguments[1:])
+        else:
+            _imported("leaflight.cli.parsing").run(getattr(module, command), arguments[1:])
     except (LeaflightError, OSError) as error:
         sys.exit(f"leaflight: error: {error}")
     except KeyboardInterrupt:
@@ -54,6 +61,31 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if isinstance(error, RuntimeError) and not any(s in str(error) for s in ("out of memory", "allocate memory")):
             raise
         sys.exit("leaflight: error: Out of memory. Lower --data.batch_size, or else --data.image_size.")
+
+
+def _set_up_process() -> None:
+    keep_freed_memory()
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A console's code page may lack a name's letters.
+    log = logging.getLogger("leaflight")
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stdout)], False
+    log.setLevel(logging.INFO)
+
+
+def _quieten() -> None:
+    """Leave out the libraries' advice that does not apply to leaflight's way of loading and logging."""
+    for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    for name in ("torch.utils.flop_counter", "torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    if not sys.warnoptions:
+        warnings.filterwarnings("ignore", category=FutureWarning, module="lightning|torch|copyreg")
+        warnings.filterwarnings("ignore", message="LightningCLI's args parameter|You're using the WeightAveraging")
+        if "lightning" in sys.modules:
+            from lightning.pytorch.utilities.warnings import PossibleUserWarning
+
+            warnings.filterwarnings("ignore", category=PossibleUserWarning)
 
 
 def _imported(name: str) -> ModuleType:

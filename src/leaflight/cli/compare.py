@@ -1,21 +1,26 @@
 """`leaflight compare`."""
 
-import argparse
 from pathlib import Path
 
-from leaflight.cli import COMMANDS
+from leaflight.runs import require_replaceable
+from leaflight.spreadsheet import header_of, read_csv, write_csv
 
 
-def compare(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(prog="leaflight compare", description=COMMANDS["compare"][1])
-    parser.add_argument("runs", nargs="+", metavar="RUN", help="Run folders. Each is tested against the first.")
-    parser.add_argument("--out", type=Path, help="A CSV file for the table.")
-    options = parser.parse_args(arguments)
+def compare(runs: list[str], out: Path | None = None) -> None:
+    """Set runs side by side, and say which differences are beyond noise.
 
-    from leaflight.evaluation import comparison
-    from leaflight.spreadsheet import write_csv
+    Args:
+        out: A CSV file for the table.
+    """
+    from leaflight.evaluation import comparison  # It imports torch, which the help need not wait for.
 
-    table = comparison.compare(*options.runs)
+    if out := out and out.expanduser():
+        require_replaceable(out, "a comparison", _is_comparison)
+    table = comparison.compare(*runs)
     print(table.to_string())
-    if options.out:
-        write_csv(table.reset_index(names="setting", allow_duplicates=True), options.out)
+    if out:
+        write_csv(table.reset_index(names="setting", allow_duplicates=True), out)
+
+
+def _is_comparison(path: Path) -> bool:
+    return header_of(path)[0] == "setting" and {"accuracy", "log_loss"} <= set(read_csv(path).iloc[:, 0])

@@ -17,10 +17,10 @@ class EpochLines(Callback):
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.is_global_zero and not trainer.sanity_checking:
             scores = trainer.callback_metrics
-            log.info(
-                f"Epoch {trainer.current_epoch + 1} of {trainer.max_epochs}: "
-                f"validation loss {scores['val_loss']:.4f}, accuracy {scores['val_accuracy']:.4f}"
-            )
+            found = [f"{name} {scores[f'val_{name}']:.4f}" for name in ("loss", "accuracy") if f"val_{name}" in scores]
+            size = f" at {scores['image_size']:.0f} pixels" if "image_size" in scores else ""
+            total = f" of {trainer.max_epochs}" if (trainer.max_epochs or 0) > 0 else ""
+            log.info(f"Epoch {trainer.current_epoch + 1}{total}{size}: validation {', '.join(found)}")
 
 
 def print_scores(title: str, scores: dict[str, Any]) -> None:

@@ -1,34 +1,25 @@
 """`leaflight explore`."""
 
 from pathlib import Path
-
-from lightning.pytorch.cli import LightningArgumentParser
+from typing import Annotated
 
 from leaflight import runs
-from leaflight.cli.parsing import Command
+from leaflight.cli.groups import SAMPLING, SPLIT, TRAINING_ONLY, Features
+from leaflight.data.module import ImageDataModule
 from leaflight.report import exploration
 
 
-def explore(arguments: list[str]) -> None:
-    """Write the report, and print what it opens with."""
+def explore(
+    data: Annotated[ImageDataModule, (*TRAINING_ONLY, *SPLIT, *SAMPLING, "batch_size")],
+    out: Path,
+    against: str | None = None,
+    model: Features = Features(),
+) -> None:
+    """Report on the data: counts, colours, duplicates and probable label errors.
 
-    def add_options(parser: LightningArgumentParser) -> None:
-        parser.add_argument("--out", type=str | None, help="The folder for the report and its tables.")
-        parser.add_argument(
-            "--against",
-            type=str | None,
-            help="The class whose colours are set against the rest: `healthy`, or else the commonest.",
-        )
-
-    command = Command("explore", arguments, add_options)
-    _, out = command.required("data.init_args.root", "out")
-    model = command.config.model.init_args
-    found = exploration.explore(
-        command.build_data(),
-        out,
-        backbone=model.get("backbone"),
-        pretrained=model.get("pretrained") is not False,
-        against=command.config.against,
-    )
-    print(found)
-    print(f"The report is {Path(out, runs.REPORT)}")
+    Args:
+        out: The folder for the report and its tables.
+        against: The class whose colours are set against the rest: `healthy`, or else the commonest.
+    """
+    print(exploration.explore(data, out, backbone=model.backbone, pretrained=model.pretrained, against=against))
+    print(f"The report is {out / runs.REPORT}")

@@ -1,128 +1,125 @@
-"""LightningCLI, set up for leaflight's commands."""
+"""Run a typed function as a command: its parameters are the options, and its docstring is the help."""
 
-import logging
-import os
-import sys
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import fields, is_dataclass
+from pydoc import ErrorDuringImport, locate
+from typing import Annotated, Any, get_args, get_origin
 
-from jsonargparse import Namespace
-from lightning import Trainer
-from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
-from lightning.pytorch.utilities.exceptions import MisconfigurationException
-from lightning.pytorch.utilities.warnings import PossibleUserWarning
+from jsonargparse import ArgumentParser
 
-from leaflight.cli import COMMANDS
-from leaflight.data.module import ImageDataModule
+from leaflight.cli import configs
+from leaflight.cli.arguments import as_word, options_in, plain_errors, spelt_out
 from leaflight.errors import LeaflightError
-from leaflight.models.classifier import ImageClassifier
 
 
-class Command(LightningCLI):
-    """Parses a command's options as LightningCLI does, and leaves it to the command to build what it needs.
+def run(command: Callable[..., None], arguments: list[str]) -> None:
+    """Parse the arguments and call the command.
 
-    Args:
-        name: The command.
-        arguments: Its command line. `DATA` stands for `--data.root DATA`.
-        add_options: Adds the command's own options to the parser.
+    A parameter `Annotated[ImageDataModule, names]` is DATA, and takes `--data` for a subclass and all `--data.*`
+    options but those names. Such a command also takes the config of a `fit`, for those of its options that apply.
     """
-
-    def __init__(self, name: str, arguments: list[str], add_options: Callable[[LightningArgumentParser], None]) -> None:
-        quieten()
-        self.name, self.arguments, self.add_options = name, _spell_out_data(arguments), add_options
-        # Subclass mode allows class paths, but its help would hide the options of the usual classes.
-        subclasses = not {"-h", "--help"} & set(arguments)
-        super().__init__(
-            ImageClassifier,
-            ImageDataModule,
-            subclass_mode_model=subclasses,
-            subclass_mode_data=subclasses,
-            run=False,
-            seed_everything_default=0,
-            save_config_callback=None,
-            load_from_checkpoint_support=False,
-            trainer_defaults={"num_sanity_val_steps": 0, "enable_model_summary": False},
-            parser_kwargs={
-                "prog": f"leaflight {name}",
-                "usage": f"leaflight {name} DATA [options]   (--help lists them)",
-                "description": f"{COMMANDS[name][1]} DATA is short for --data.root DATA.",
-            },
-        )
-
-    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        self.add_options(parser)
-        if self.subclass_mode_model:
-            parser.set_defaults(
-                model={"class_path": "leaflight.ImageClassifier"}, data={"class_path": "leaflight.ImageDataModule"}
-            )
-
-    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        self.config = parser.parse_args(self.arguments)
-
-    def instantiate_classes(self) -> None:
-        """Deferred: the model needs the data's classes first, and folds need a new model and Trainer each."""
-
-    def build_data(self) -> ImageDataModule:
-        with unwrapped_errors():
-            return self.parser.instantiate(Namespace(data=self.config.data), instantiate_groups=False).data
-
-    def build(self, trainer_extras: Callable[[Namespace], dict[str, Any]]) -> tuple[Trainer, ImageClassifier]:
-        """A new Trainer and model. `trainer_extras` sees the Trainer's arguments, and returns those to replace."""
-        self.trainer_extras = trainer_extras
-        with unwrapped_errors():
-            super().instantiate_classes()
-        return self.trainer, self.model
-
-    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
-        return super().instantiate_trainer(**self.trainer_extras(self.config_init.trainer), **kwargs)
-
-    def required(self, *names: str) -> list[Any]:
-        """The values of options that are not needed for `--print_config`, but are for a run."""
-        for name in names:
-            if self.config.get(name) is None:
-                option = "DATA" if name.endswith("root") else f"--{name}"
-                raise LeaflightError(f"{option} is missing. See leaflight {self.name} --help.")
-        return [self.config[name] for name in names]
+    name, parameters = command.__name__, inspect.signature(command).parameters
+    takes_data = "data" in parameters and get_origin(parameters["data"].annotation) is Annotated
+    parser = _parser(command, takes_data, with_subclasses=not {"-h", "--help"} & set(arguments))
+    if "model" in parameters:
+        arguments = [as_word(option and _model_option(option), value) for option, value in options_in(arguments)]
+    if takes_data:
+        arguments = spelt_out(arguments, lambda path: _applicable(configs.read(path), parameters))
+    with plain_errors(name, lambda: _option_names(_parser(command, takes_data, with_subclasses=False))):
+        config = parser.parse_args(arguments)
+        config.pop("config", None)
+        if takes_data:
+            _seed(config.pop("seed_everything"))
+            if "root" in config.data.init_args and config.data.init_args.root is None and not _has_root(config.data):
+                raise LeaflightError(f"DATA is missing. See leaflight {name} --help.")
+            _pass_to_data(config)
+        options = parser.instantiate(config)
+    command(**{key: options[key] for key in parameters})
 
 
-@contextmanager
-def unwrapped_errors() -> Iterator[None]:
-    """Make what a class says of its options a plain message, without the parser's wrapping."""
+def imported_class(path: str, base: type) -> Any:
+    """The subclass that `--model` names."""
     try:
-        yield
-    except (ValueError, MisconfigurationException) as error:
-        cause: BaseException | None = error
-        while cause is not None and not isinstance(cause, LeaflightError):
-            cause = cause.__cause__
-        raise LeaflightError(str(cause or error)) from error
+        found = locate(path)
+    except ErrorDuringImport as error:
+        raise LeaflightError(f"--model {path} cannot be imported: {error}") from error
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise LeaflightError(f"--model {path} is not an {base.__name__} that Python can import.")
+    return found
 
 
-def quieten() -> None:
-    """Leave out the libraries' advice that does not apply to leaflight's way of loading and logging."""
-    for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    logging.getLogger("torch.utils.flop_counter").setLevel(logging.ERROR)
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    logging.getLogger("huggingface_hub").setLevel(os.environ["HF_HUB_VERBOSITY"].upper())
-    if not sys.warnoptions:
-        warnings.filterwarnings("ignore", category=PossibleUserWarning)
-        warnings.filterwarnings("ignore", category=FutureWarning, module="lightning|torch|copyreg")
-        warnings.filterwarnings("ignore", message=".*configure_optimizers` will be overridden")
+def _parser(command: Callable[..., None], takes_data: bool, *, with_subclasses: bool) -> ArgumentParser:
+    name, summary = command.__name__, (inspect.getdoc(command) or "").partition("\n")[0]
+    usage = f"leaflight {name} DATA [options]" if takes_data else None
+    parser = ArgumentParser(
+        prog=f"leaflight {name}", usage=usage, description=summary, exit_on_error=False, allow_abbrev=False
+    )
+    parameters = inspect.signature(command).parameters
+    if "runs" in parameters:
+        parser.add_argument("runs", nargs="+", metavar="RUN", help="Run folders. Each is tested against the first.")
+    flags = [key for key, parameter in parameters.items() if parameter.default is False]
+    for key in flags:
+        parser.add_argument(f"--{key}", action="store_true", help="As described above.")
+    parser.add_function_arguments(command, skip={"runs", *flags, *(["data"] if takes_data else [])}, as_group=False)
+    if takes_data:
+        kind, unused = get_args(parameters["data"].annotation)
+        parser.add_argument("-c", "--config", action="config", help="A config of fit, for those options that apply.")
+        parser.add_argument("--seed_everything", type=int | bool, default=0, help="The seed, as in fit.")
+        # Subclass mode allows class paths, but its help would hide the options of the usual class.
+        if with_subclasses:
+            parser.add_subclass_arguments(kind, "data", skip=set(unused), fail_untyped=False)
+            parser.set_defaults(data={"class_path": "leaflight.ImageDataModule"})
+        else:
+            parser.add_class_arguments(kind, "data", skip=set(unused))
+    return parser
 
 
-def _spell_out_data(arguments: list[str]) -> list[str]:
-    """Every option but a few takes one value, so DATA is the first word that no option claims."""
-    claimed = False
-    for position, word in enumerate(arguments):
-        if not claimed and not word.startswith("-"):
-            # Last, so that it beats any --config. With a dot before it, a path that reads as a number stays text.
-            path = os.path.join(os.curdir, word)  # noqa: PTH118 - pathlib would drop the dot
-            return [
-                *arguments[:position],
-                *arguments[position + 1 :],
-                f"--data.root={word if word[:1] == '~' else path}",
-            ]
-        claimed = not claimed and "=" not in word and word not in ("--print_config", "--help", "-h")
-    return arguments
+def _option_names(parser: ArgumentParser) -> list[str]:
+    return [f"--{name}" for name in parser.get_defaults().keys()]  # noqa: SIM118 - a Namespace is no mapping
+
+
+def _model_option(option: str) -> str:
+    """A group of plain options stands where `fit` has a class, and takes the same spellings."""
+    return "--model.class_path" if option == "--model" else option.replace("--model.init_args.", "--model.")
+
+
+def _pass_to_data(config: Any) -> None:
+    """As in `fit`, what is set for the model holds for the data too."""
+    for name in ("task", "classes", "image_size"):
+        if (value := config.get(f"model.{name}")) is not None:
+            if config.data.init_args.get(name) not in (None, value):
+                raise LeaflightError(f"--model.{name} and --data.{name} differ. Give only one.")
+            config.data.init_args[name] = value
+
+
+def _has_root(data: Any) -> bool:
+    return "root" in getattr(locate(data.class_path), "defaults", {})
+
+
+def _seed(seed: int | bool) -> None:
+    from lightning import seed_everything
+
+    if seed is not False:
+        seed_everything(None if seed is True else seed, verbose=False)
+
+
+def _applicable(config: dict[str, Any], parameters: Any) -> str:
+    """Those options of a `fit` that a command has too."""
+    unused: Collection[str] = get_args(parameters["data"].annotation)[1]
+    kept: dict[str, Any] = {
+        key: config[key]
+        for key in ("seed_everything", "folds")
+        if key in config and key in (*parameters, "seed_everything")
+    }
+    data = config.get("data") or {}
+    options = {key: value for key, value in configs.section(config, "data").items() if key not in unused}
+    if configs.is_recorded(config) and options.get("seed") == config["seed_everything"]:
+        del options["seed"]
+    options.pop("class_path", None)
+    kept["data"] = {"class_path": data.get("class_path", "leaflight.ImageDataModule"), "init_args": options}
+    for group in ("model", "trainer"):
+        if group in parameters and is_dataclass(kind := parameters[group].annotation):
+            given = {**(config.get(group) or {}), **configs.section(config, group)}
+            kept[group] = {each.name: given[each.name] for each in fields(kind) if given.get(each.name) is not None}
+    return configs.as_argument(kept)

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.transforms import v2
 
-from leaflight.data.warp import warp
-from leaflight.errors import LeaflightError, some
+from leaflight.data.warp import to_device, warp
 
 
 @dataclass(eq=False)
@@ -46,7 +45,7 @@ class Augmentation(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         count, unit = len(images), 1 / 255 if images.dtype == torch.uint8 else 1
         contrast, brightness = (1 + _either_way(most, count, 1, 1, 1) for most in (self.contrast, self.brightness))
-        gain, lift = (unit * brightness * torch.stack([contrast, 1 - contrast])).to(images.device, non_blocking=True)
+        gain, lift = to_device(unit * brightness * torch.stack([contrast, 1 - contrast]), images.device)
         # Half precision would move pixels by a visible amount.
         with torch.autocast(images.device.type, enabled=False):
             images = warp(images, self._matrices(count), self.edges)
@@ -89,8 +88,6 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 def preset(name: str, mirror: bool, upside_down: bool) -> Augmentation:
     """The augmentation of this name: `photo`, `glyph` for digits and characters, or the leaf `notebook`'s."""
-    if name not in PRESETS:
-        raise LeaflightError(f"There is no augmentation named {name!r}. Choose from {some([*PRESETS, 'none'])}.")
     return Augmentation(**PRESETS[name], mirror=mirror, upside_down=upside_down)
 
 

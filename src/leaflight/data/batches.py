@@ -1,8 +1,8 @@
 """Batches made by indexing an `ImageSet`, and the order of their rows."""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple, Protocol, runtime_checkable
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -15,17 +15,6 @@ from leaflight.errors import LeaflightError
 MOST_KEPT_SHARE = 1 / 10
 # More than the largest image, and little beside the rest of a process.
 UPLOAD_BYTES = 2**26
-
-
-class Batch(NamedTuple):
-    """Images as N x 3 x H x W, targets as PyTorch's losses take them, and the images' row numbers in their set.
-
-    Images are uint8 until augmentation makes them floats from 0 to 1.
-    """
-
-    images: Tensor
-    targets: Tensor
-    rows: Tensor
 
 
 @runtime_checkable
@@ -47,28 +36,29 @@ def as_tensor(pixels: np.ndarray) -> Tensor:
     return torch.from_numpy(pixels).permute(0, 3, 1, 2)
 
 
-class Batches(data.Dataset[Batch]):
-    """A data set whose loader fetches each batch in one step."""
+class Batches(data.Dataset[Any]):
+    """Uint8 images, targets as PyTorch's losses take them, and any further inputs. A batch is fetched in one step."""
 
-    def __init__(self, images: ImageSet, targets: np.ndarray | None) -> None:
-        self.images = images
+    def __init__(self, images: ImageSet, targets: np.ndarray | None, extras: Tensor | None = None) -> None:
+        self.images, self.extras = images, extras
         self.targets = np.full(len(images), -1) if targets is None else targets
         self._kept: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.targets)
 
-    def __getitem__(self, row: int) -> Batch:
-        return Batch(*(field[0] for field in self.__getitems__([row])))
+    def __getitem__(self, row: int) -> tuple[Tensor, ...]:
+        return self.__getitems__([row])[0]
 
-    def __getitems__(self, rows: list[int]) -> Batch:
+    def __getitems__(self, rows: Sequence[int]) -> "Samples":
         numbers = np.asarray(rows)
         if self._kept is None:
             images = as_tensor(self.pixels(numbers))
         else:
             index = torch.from_numpy(numbers).to(self._kept.device, non_blocking=True)
             images = self._kept.index_select(0, index).permute(0, 3, 1, 2)
-        return Batch(images, torch.from_numpy(self.targets[numbers]), torch.tensor(rows))
+        extras = [] if self.extras is None else [self.extras[numbers]]
+        return Samples([images, torch.from_numpy(self.targets[numbers]), *extras])
 
     def keep_on(self, device: torch.device) -> bool:
         """Hold every image on a CUDA GPU if it has memory to spare, so that no batch has to be copied there."""
@@ -84,8 +74,21 @@ class Batches(data.Dataset[Batch]):
         return self.images.pixels(rows)
 
 
-def already_collated(batch: Batch) -> Batch:
-    return batch
+class Samples(Sequence[Any]):
+    """A batch that also reads as a list of samples, which is what any other `collate_fn` expects."""
+
+    def __init__(self, batch: list[Tensor]) -> None:
+        self.batch = batch
+
+    def __len__(self) -> int:
+        return len(self.batch[0])
+
+    def __getitem__(self, row: Any) -> Any:
+        return tuple(item[row] for item in self.batch)
+
+
+def already_collated(samples: Any) -> list[Tensor]:
+    return samples.batch
 
 
 class EpochOrder(data.DistributedSampler[int]):

@@ -45,7 +45,8 @@ class BlendedBatches(Batches):
     """Batches whose rows are blends of another data set's."""
 
     def __init__(self, real: Batches, blends: Blends) -> None:
-        super().__init__(real.images, real.targets[blends.first])
+        extras = None if real.extras is None else real.extras[blends.first]
+        super().__init__(real.images, real.targets[blends.first], extras)
         self.blends = blends
 
     def pixels(self, rows: np.ndarray) -> np.ndarray:

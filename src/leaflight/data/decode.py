@@ -1,9 +1,11 @@
 """From an image in any ordinary form to the upright, opaque, 8-bit picture that a viewer would show."""
 
+import io
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 import pillow_heif
@@ -15,7 +17,7 @@ Box = tuple[float, float, float, float]
 
 MAX_PIXELS = 250_000_000
 # Named, because Pillow would otherwise hand a PostScript file called x.jpg to Ghostscript. JPEG includes MPO.
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "HEIF", "PPM", "JPEG2000")
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM", "JPEG2000")
 TOO_LARGE = f"too large: over the limit of {MAX_PIXELS // 10**6} megapixels"
 UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -27,10 +29,6 @@ UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
-pillow_heif.register_heif_opener()
-# Pillow's own limit refuses 200-megapixel phone photos, and cannot be set for one call.
-Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-
 
 @contextmanager
 def short_reasons() -> Iterator[None]:
@@ -40,7 +38,7 @@ def short_reasons() -> Iterator[None]:
     except (LeaflightError, MemoryError):
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise LeaflightError(TOO_LARGE) from error
+        raise LeaflightError("too large: over the limit that Pillow sets in Image.MAX_IMAGE_PIXELS") from error
     except UnidentifiedImageError as error:
         raise LeaflightError("unsupported format, or a damaged header") from error
     except Exception as error:  # The decoders raise a dozen unrelated types on bad bytes.
@@ -50,17 +48,32 @@ def short_reasons() -> Iterator[None]:
 
 
 @contextmanager
-def open_image(path: Path) -> Iterator[ImageFile.ImageFile]:
-    """Read a file's header. Failures, there or in the block, get short reasons."""
+def open_image(source: Path | bytes) -> Iterator[ImageFile.ImageFile]:
+    """Read the header of a file, or of its contents. Failures, there or in the block, get short reasons."""
     with short_reasons():
-        if not path.is_file():
-            raise LeaflightError("not a file" if path.exists() else "missing file")
-        if not path.stat().st_size:
-            raise LeaflightError("empty file")
-        with Image.open(path, formats=FORMATS) as image:
+        if isinstance(source, Path) and not source.is_file():
+            raise LeaflightError("not a file" if source.exists() else "missing file")
+        with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file, _identified(file) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise LeaflightError(TOO_LARGE)
             yield image
+
+
+def _identified(file: BinaryIO) -> ImageFile.ImageFile:
+    """`Image.open` without its limit, which refuses 200-megapixel phone photos, and with HEIF.
+
+    Raising that limit, or registering a format, would change Pillow for the rest of the user's program.
+    """
+    Image.init()
+    if not (start := file.read(16)):
+        raise LeaflightError("empty file")
+    readers: list[Any] = [Image.OPEN[name] for name in FORMATS if name in Image.OPEN]
+    for reader, accepts in [*readers, (pillow_heif.HeifImageFile, lambda start: start[4:8] == b"ftyp")]:
+        if accepts(start) is True:
+            file.seek(0)
+            with suppress(SyntaxError, IndexError, TypeError, struct.error):  # As in `Image.open`: not this format.
+                return reader(file, getattr(file, "name", ""))
+    raise UnidentifiedImageError
 
 
 def reduce_scale(image: ImageFile.ImageFile, least_side: int) -> Box | None:
@@ -81,7 +94,7 @@ def reduce_scale(image: ImageFile.ImageFile, least_side: int) -> Box | None:
     return left, top, left + width, top + height
 
 
-def decode_file(image: ImageFile.ImageFile, path: Path, background: str) -> Image.Image:
+def decode_file(image: ImageFile.ImageFile, source: Path | bytes, background: str) -> Image.Image:
     """Like `flatten`, for an image fresh from `open_image`, whose file may hold more bits than Pillow keeps."""
     stored_as = str(image.tile[0].args) if image.format in ("PNG", "TIFF") else ""
     image.load()
@@ -94,7 +107,9 @@ def decode_file(image: ImageFile.ImageFile, path: Path, background: str) -> Imag
     # Pillow keeps only the high byte of 16-bit colour, which leaves 16 levels of 12-bit data.
     import cv2
 
-    values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    values = cv2.imdecode(
+        np.frombuffer(source.read_bytes() if isinstance(source, Path) else source, np.uint8), cv2.IMREAD_UNCHANGED
+    )
     if values is None:
         return flatten(image, background)
     picture = flatten(from_array(values[..., [2, 1, 0, 3][: values.shape[2]]]), background)

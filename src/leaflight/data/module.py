@@ -1,11 +1,10 @@
 """The DataModule: the split, the sampler, and random augmentation on the device."""
 
 import copy
-import inspect
 import os
 from bisect import bisect
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -13,29 +12,34 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import torch
 from lightning import LightningDataModule
-from torch import nn
+from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from leaflight.data.augment import Augmentation, mixer, preset
-from leaflight.data.batches import Batch, Batches, EpochOrder, already_collated
+from leaflight.data.batches import Batches, EpochOrder, already_collated
+from leaflight.data.contract import as_floats, keys_of, with_items
 from leaflight.data.imageset import ImageSet
 from leaflight.data.layouts import Layout, LayoutOptions, read_layout
 from leaflight.data.manifest import Manifest
+from leaflight.data.options import PIXEL_OPTIONS, DataOptions
 from leaflight.data.parts import Parts, Pool
 from leaflight.data.preprocessing import Preprocessing, Resize, native_size
 from leaflight.data.samplers import default_sampler
 from leaflight.data.sampling import resampled
+from leaflight.data.spec import DataSpec
 from leaflight.data.symmetry import safe_to_mirror
 from leaflight.data.teacher import softened_targets
-from leaflight.errors import LeaflightError, some
+from leaflight.errors import LeaflightError
 from leaflight.labels import LabelSpace, Task
+from leaflight.options import chosen
 from leaflight.sizes import PHOTO_SIZE, TINY_SIDE
 
 
 class ImageDataModule(LightningDataModule):
     """Labelled images as they lie on disk, or in a DataFrame or arrays.
 
-    An option left at None is chosen from the data. A subclass can state other choices for those in `defaults`.
+    An option left at None is chosen from the data. A subclass can state other choices for those in `defaults`. On the
+    device, a batch is `x, y`: float N x 3 x H x W images from 0 to 1, and their targets.
 
     Args:
         root: A folder, a zip or a table. In Python, also a DataFrame of paths and labels, or an array of images.
@@ -61,7 +65,7 @@ class ImageDataModule(LightningDataModule):
         val_share: The share held out for validation: a fifth, but at most 4,000 images. A validation folder in the
             data is used instead.
         test_share: A further share to hold out for `test`; none by default.
-        group_duplicates: Keep copies of one picture on one side of every split.
+        group_duplicates: Keep copies of one picture on one side of every split, as by default.
         seed: Seeds the split and the order of rows. It follows `seed_everything`, or else is 0.
         batch_size: Images in a step on each device, or -1 for all of them.
         sampler: The name of a sampler plugin, or in Python any sampler. By default rare classes are repeated.
@@ -69,11 +73,11 @@ class ImageDataModule(LightningDataModule):
         augment: `photo`, `glyph`, `notebook` or `none`, or a module such as kornia's for float images from 0 to 1.
         mirror: Whether left and right may be swapped.
         upside_down: Whether top and bottom may be swapped; not by default.
-        mixup: MixUp's alpha; 0 is off.
-        cutmix: CutMix's alpha; 0 is off.
+        mixup: MixUp's alpha; off by default.
+        cutmix: CutMix's alpha; off by default.
         teacher: An earlier run with folds, whose out-of-fold predictions are mixed into the training targets.
-        teacher_weight: The teacher's share of each target.
-        num_workers: Loader processes. Batches are copied from memory, so 0 is usually fastest.
+        teacher_weight: The teacher's share of each target: 0.3.
+        num_workers: Loader processes. Batches are copied from memory, so the default of 0 is usually fastest.
     """
 
     defaults: ClassVar[Mapping[str, Any]] = {}
@@ -103,7 +107,7 @@ class ImageDataModule(LightningDataModule):
         isolate: str | None = None,
         val_share: float | None = None,
         test_share: float | None = None,
-        group_duplicates: bool = True,
+        group_duplicates: bool | None = None,
         seed: int | None = None,
         batch_size: int | None = None,
         sampler: Any = None,
@@ -111,31 +115,108 @@ class ImageDataModule(LightningDataModule):
         augment: Literal["photo", "glyph", "notebook", "none"] | nn.Module | None = None,
         mirror: bool | None = None,
         upside_down: bool | None = None,
-        mixup: float = 0.0,
-        cutmix: float = 0.0,
+        mixup: float | None = None,
+        cutmix: float | None = None,
         teacher: str | None = None,
-        teacher_weight: float = 0.3,
-        num_workers: int = 0,
+        teacher_weight: float | None = None,
+        num_workers: int | None = None,
     ) -> None:
-        given = dict(locals())
         super().__init__()
-        names = list(inspect.signature(ImageDataModule.__init__).parameters)[3:]
-        self.options: dict[str, Any] = {
-            name: self.defaults.get(name) if given[name] is None else given[name] for name in names
-        }
-        if isinstance(self.options["label_columns"], str):
-            self.options["label_columns"] = [self.options["label_columns"]]
-        if batch_size is not None and batch_size < 1 and batch_size != -1:
-            raise LeaflightError(f"--data.batch_size must be positive, or -1 for all images, not {batch_size}.")
+        options = chosen(
+            type(self), self.defaults,
+            root=root, layout=layout, task=task, classes=classes, table=table, image_folder=image_folder,
+            id_column=id_column, label_columns=label_columns, label_separator=label_separator,
+            label_pattern=label_pattern, label_map=label_map, group_column=group_column, empty_labels=empty_labels,
+            pixel_shape=pixel_shape, encoding=encoding, image_size=image_size, resize=resize, background=background,
+            isolate=isolate, val_share=val_share, test_share=test_share, group_duplicates=group_duplicates, seed=seed,
+            batch_size=batch_size, sampler=sampler, sampler_options=sampler_options, augment=augment, mirror=mirror,
+            upside_down=upside_down, mixup=mixup, cutmix=cutmix, teacher=teacher, teacher_weight=teacher_weight,
+            num_workers=num_workers,
+        )  # fmt: skip
+        root = options.pop("root", None)
+        self.options = DataOptions.grouped(options)
         self.root = Path(root).expanduser() if isinstance(root, str | os.PathLike) else None
-        self._source = self.root or (root if labels is None else (root, labels))
-        self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if self.options["seed"] is None else self.options["seed"]
+        self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if self.options.seed is None else self.options.seed
         self.fold, self.folds = 0, 1
+        self._source = self.root or (root if labels is None else (root, labels))
+        self._model_labels: LabelSpace | None = None
+
+    def configure_augmentation(self) -> nn.Module | None:
+        """The module that changes each training batch. Override this to build your own."""
+        if isinstance(self._augment, str):
+            return None if self._augment == "none" else preset(self._augment, *self.flips)
+        return self._augment
+
+    def extra_inputs(self, images: Manifest) -> Tensor | None:
+        """Override this to give each of `images.ids` a row of further inputs, which becomes a batch's third item."""
+        return None
+
+    def prepare_data(self) -> None:
+        """Decode the images into the cache, once on each machine."""
+        self._match(self.trainer.lightning_module if self.trainer else None)
+        self.pool  # noqa: B018
+
+    def setup(self, stage: str | None = None) -> None:
+        """Split the images."""
+        self._match(self.trainer.lightning_module if self.trainer else None)
+        if stage in ("fit", None):
+            self.parts  # noqa: B018
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        images, options = self.parts.train, self.options
+        batches = self.dataset(images)
+        if batches.extras is not None and self._mixer:
+            raise LeaflightError("--data.mixup and --data.cutmix cannot mix the rows of extra_inputs. Turn them off.")
+        if options.teacher:
+            teacher = Path(options.teacher)
+            batches.targets = softened_targets(images.manifest, self.labels, teacher, options.teacher_weight)
+        name, sampler_options = self._sampler
+        batches, targets, sampler = resampled(batches, self.labels, name, sampler_options or {}, self.seed)
+        rank, processes = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+        order = EpochOrder(targets, sampler, self.seed, rank, processes)
+        # Whole batches only: batch norm fails on a batch of one, and a TPU compiles again for a new shape.
+        return self._loader(batches, min(self.batch_size, len(order)), repeated=True, sampler=order, drop_last=True)
+
+    def val_dataloader(self) -> DataLoader[Any]:
+        return self._loader(self.dataset(self.parts.val), self.batch_size, repeated=True)
+
+    def test_dataloader(self) -> DataLoader[Any]:
+        if self.parts.test is None:
+            raise LeaflightError("The data has no labelled test images. Hold some out with --data.test_share.")
+        return self._loader(self.dataset(self.parts.test), self.batch_size)
+
+    def predict_dataloader(self) -> DataLoader[Any]:
+        if self.layout.test is None:
+            raise LeaflightError("The data has no test set. To predict any images, use leaflight.load(run).predict.")
+        images = ImageSet.load(self.layout.test, self.preprocessing)
+        if images.failures:
+            raise LeaflightError("Test image {} cannot be read: {}".format(*images.failures[0]))
+        return self._loader(self.dataset(images), self.batch_size)
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        """Move a batch, augment it in training, and make its images floats.
+
+        This leaves `on_after_batch_transfer` to subclasses and to the model, whose own Lightning would otherwise skip.
+        """
+        batch = super().transfer_batch_to_device(batch, device, dataloader_idx)
+        images_key, targets_key = keys_of(batch)
+        if images_key is None or not isinstance(images := batch[images_key], Tensor):
+            return batch
+        changed = {}
+        if self.trainer and self.trainer.training:
+            images = self._augmented(images)
+            if self._mixer:
+                images, changed[targets_key] = self._mixer(images, self.labels.as_matrix(batch[targets_key]))
+        images = as_floats(images)
+        changed[images_key] = self.trainer.precision_plugin.convert_input(images) if self.trainer else images
+        return with_items(batch, changed)
 
     @property
     def layout_options(self) -> LayoutOptions:
         """The options that say how to read the labels."""
-        return LayoutOptions(**self._set_options(LayoutOptions))
+        if self._model_labels is None:
+            return self.options.layout
+        return replace(self.options.layout, task=self._model_labels.task, classes=list(self._model_labels.classes))
 
     @cached_property
     def layout(self) -> Layout:
@@ -158,11 +239,11 @@ class ImageDataModule(LightningDataModule):
 
     @cached_property
     def preprocessing(self) -> Preprocessing:
-        size = self.options["image_size"]
+        size = self.options.image_size
         if size is None:
             size = native_size(self.layout.train)
             size = size if size <= TINY_SIDE else PHOTO_SIZE
-        return Preprocessing(size=size, **self._set_options(Preprocessing))
+        return self.options.preprocessing(size)
 
     @property
     def image_size(self) -> int:
@@ -177,154 +258,137 @@ class ImageDataModule(LightningDataModule):
     def parts(self) -> Parts:
         """The training, validation and test images."""
         return self.pool.split(
-            val_share=self.options["val_share"],
-            test_share=self.options["test_share"] or 0.0,
+            val_share=self.options.val_share,
+            test_share=self.options.test_share or 0.0,
             fold=self.fold,
             folds=self.folds,
-            group_duplicates=self.options["group_duplicates"],
+            group_duplicates=self.options.group_duplicates,
             seed=self.seed,
         )
 
     @cached_property
     def batch_size(self) -> int:
         """As set, or else small: on a few thousand images, more steps are worth more than larger ones."""
-        if self.options["batch_size"] == -1:
+        if self.options.batch_size == -1:
             return len(self.parts.train)
         sizes = (32, 64, 128) if self.image_size <= TINY_SIDE else (16, 32, 32)
-        return self.options["batch_size"] or sizes[bisect((8000, 24000), len(self.parts.train))]
+        return self.options.batch_size or sizes[bisect((8000, 24000), len(self.parts.train))]
 
     @cached_property
     def flips(self) -> tuple[bool, bool]:
         """Whether images may be mirrored, and turned upside down, without changing their class."""
-        mirror, upside_down = self.options["mirror"], self.options["upside_down"]
-        as_notebook = self.options["augment"] == "notebook"
+        mirror, upside_down = self.options.mirror, self.options.upside_down
+        as_notebook = self.options.augment == "notebook"
         if mirror is None:
             mirror = as_notebook or safe_to_mirror(self.parts.train)
         return mirror, as_notebook if upside_down is None else upside_down
 
-    def configure_augmentation(self) -> nn.Module | None:
-        """The module that changes each training batch. Override this to build your own."""
-        augment = self.settings()["augment"]
-        if isinstance(augment, str):
-            return None if augment == "none" else preset(augment, *self.flips)
-        return augment
+    @property
+    def spec(self) -> DataSpec:
+        """What a model must know of this data. Only training rows shape it."""
+        targets = np.asarray(self.parts.train.manifest.targets)
+        labels = self.labels.for_targets(targets)
+        return DataSpec(labels, self.preprocessing, self.flips, tuple(targets.sum(axis=0).tolist()), len(targets))
 
     def settings(self) -> dict[str, Any]:
         """Every option, with the automatic choices filled in."""
         return {
-            **self.options,
-            **{name: value for name, value in vars(self.preprocessing).items() if name in self.options},
+            **self.options.flat(),
+            **{name: getattr(self.preprocessing, name) for name in PIXEL_OPTIONS},
             **{name: getattr(self, name) for name in ("task", "classes", "image_size", "seed", "batch_size")},
             **dict(zip(("mirror", "upside_down"), self.flips, strict=True)),
-            **dict(zip(("sampler", "sampler_options"), self._sampler(), strict=True)),
+            **dict(zip(("sampler", "sampler_options"), self._sampler, strict=True)),
             "val_share": self.parts.val_share,
-            "augment": self.options["augment"] or ("glyph" if self.image_size <= TINY_SIDE else "photo"),
+            "augment": self._augment,
         }
+
+    def dataset(self, images: ImageSet) -> Batches:
+        """Some images with their targets and `extra_inputs`, such as those of `parts`, for a DataLoader."""
+        targets, extras = images.manifest.targets, self.extra_inputs(images.manifest)
+        if extras is not None and len(extras) != len(images):
+            raise LeaflightError(f"extra_inputs gave {len(extras):,} rows for {len(images):,} images.")
+        return Batches(images, None if targets is None else self.labels.loss_targets(targets), extras)
 
     def for_fold(self, fold: int, folds: int) -> Self:
         """A copy that validates on one of `folds` equal parts, and shares the decoded images."""
         self.pool  # noqa: B018 - decoded before the copy is made, so that both hold it
         other = copy.copy(self)
-        other._forget("parts")
+        vars(other).pop("parts", None)
         other.fold, other.folds = fold, folds
         return other
 
-    def follow(self, labels: LabelSpace, trained_with: Mapping[str, Any] | None = None) -> None:
-        """Read the data with a model's class order and, for a trained one, its preprocessing."""
-        known = vars(self)
-        preprocessing = Preprocessing(**trained_with) if trained_with else None
-        if "layout" not in known or (self.task, self.labels.classes) != (labels.task, labels.classes):
-            if self.options["classes"] not in (None, list(labels.classes)):
-                raise LeaflightError(f"The model's classes are {some(labels.classes, 20)}; leave --data.classes unset.")
-            self.options.update(task=labels.task, classes=list(labels.classes))
-            self._forget("layout", "pool", "parts")
-        if preprocessing is not None and known.get("preprocessing") != preprocessing:
-            self.check_preprocessing(preprocessing)
-            self._forget("pool", "parts")
-            self.preprocessing = preprocessing
+    def for_model(self, model: nn.Module) -> Self:
+        """A copy that reads the data with a classifier's class order, and its size or preprocessing if it has any."""
+        other = copy.copy(self)
+        other._match(model)
+        return other
 
     def check_preprocessing(self, trained_with: Preprocessing) -> None:
         """Refuse options that would give a trained model other pixels than it knows."""
-        chosen = {"size": self.options["image_size"] or trained_with.size, **self._set_options(Preprocessing)}
-        if replace(trained_with, **chosen) != trained_with:
+        asked: dict[str, Any] = {"size": self.options.image_size or trained_with.size, **self.options.pixels}
+        if replace(trained_with, **asked) != trained_with:
             raise LeaflightError(f"The model was trained with {trained_with}; leave those data options unset.")
 
-    def train_dataloader(self) -> DataLoader[Batch]:
-        images = self.parts.train
-        batches = self._batches(images)
-        if teacher := self.options["teacher"]:
-            weight = self.options["teacher_weight"]
-            batches.targets = softened_targets(images.manifest, self.labels, Path(teacher), weight)
-        name, options = self._sampler()
-        batches, targets, sampler = resampled(batches, self.labels, name, options or {}, self.seed)
-        self._augmentation = self.configure_augmentation()
-        self._mixer = mixer(self.options["mixup"], self.options["cutmix"])
-        rank, processes = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
-        order = EpochOrder(targets, sampler, self.seed, rank, processes)
-        batch_size = min(self.batch_size, len(order))
-        # Whole batches only: batch norm fails on a batch of one, and a TPU compiles again for a new shape.
-        return self._loader(batches, batch_size=batch_size, sampler=order, drop_last=True)
+    def _match(self, model: Any) -> None:
+        """Take up what an `ImageClassifier` is committed to. Any other model leaves the choices to the data."""
+        spec = getattr(model, "data_spec", None)
+        if not isinstance(spec, DataSpec):
+            return
+        known, labels, preprocessing = vars(self), spec.labels, spec.preprocessing
+        stale: tuple[str, ...] = ()
+        if "layout" not in known or (self.task, self.labels.classes) != (labels.task, labels.classes):
+            self.options.check_labels(labels)
+            stale = ("layout", "pool", "parts")
+        if preprocessing:
+            self.check_preprocessing(preprocessing)
+        elif size := model.chosen_size:
+            preprocessing = self.options.preprocessing(size)
+        if preprocessing and known.get("preprocessing") != preprocessing:
+            self.preprocessing, stale = preprocessing, (*stale, "pool", "parts", "_augmentation")
+        self._model_labels = labels
+        for name in stale:
+            known.pop(name, None)
 
-    def val_dataloader(self) -> DataLoader[Batch]:
-        return self._loader(self._batches(self.parts.val), batch_size=self.batch_size)
+    @property
+    def _augment(self) -> Any:
+        if self.options.augment is None:
+            return "glyph" if self.image_size <= TINY_SIDE else "photo"
+        return self.options.augment
 
-    def test_dataloader(self) -> DataLoader[Batch]:
-        if self.parts.test is None:
-            raise LeaflightError("The data has no labelled test images. Hold some out with --data.test_share.")
-        return self._loader(self._batches(self.parts.test), batch_size=self.batch_size)
+    @cached_property
+    def _augmentation(self) -> nn.Module | None:
+        return self.configure_augmentation()
 
-    def predict_dataloader(self) -> DataLoader[Batch]:
-        manifest: Manifest | None = self.layout.test
-        if manifest is None:
-            raise LeaflightError("The data has no test set. To predict any images, use leaflight.load(run).predict.")
-        images = ImageSet.load(manifest, self.preprocessing)
-        if images.failures:
-            raise LeaflightError("Test image {} cannot be read: {}".format(*images.failures[0]))
-        return self._loader(self._batches(images), batch_size=self.batch_size)
+    @cached_property
+    def _mixer(self) -> nn.Module | None:
+        return mixer(self.options.mixup, self.options.cutmix)
 
-    def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
-        if self.trainer is None or not self.trainer.training or not (self._augmentation or self._mixer):
-            return batch
-        images, targets = batch.images, batch.targets
-        if not isinstance(self._augmentation, Augmentation):  # Which is faster from bytes.
-            images = images / 255
-        with torch.no_grad():
-            if self._augmentation:
-                images = self._augmentation.to(images.device)(images)
-            if self._mixer:
-                images, targets = self._mixer(images, self.labels.as_matrix(targets))
-        return Batch(images, targets, batch.rows)
+    @torch.no_grad()
+    def _augmented(self, images: Tensor) -> Tensor:
+        if type(self._augmentation) is not Augmentation:
+            images = as_floats(images)  # Only the stock module takes bytes, from which it is faster.
+        return images if self._augmentation is None else self._augmentation.to(images.device)(images)
 
+    @property
     def _sampler(self) -> tuple[Any, dict[str, Any] | None]:
-        if self.options["sampler"] is not None or self.options["sampler_options"]:
-            return self.options["sampler"], self.options["sampler_options"]
+        if self.options.sampler is not None or self.options.sampler_options:
+            return self.options.sampler, self.options.sampler_options
         # Chosen on all rows, so that every fold gets the same.
         return default_sampler(np.asarray(self.layout.train.targets))
 
-    def _batches(self, images: ImageSet) -> Batches:
-        targets = images.manifest.targets
-        return Batches(images, None if targets is None else self.labels.loss_targets(targets))
-
-    def _loader(self, batches: Batches, **arguments: Any) -> DataLoader[Batch]:
-        device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
-        # Only epochs repeat the images, and worker processes cannot read a GPU.
-        fitting = self.trainer is not None and self.trainer.state.fn == "fit" and not self.trainer.state.stopped
-        repeated = fitting and not self.options["num_workers"]
-        copied_to_gpu = device.type == "cuda" and not (repeated and batches.keep_on(device))
+    def _loader(self, batches: Batches, size: int, *, repeated: bool = False, **arguments: Any) -> DataLoader[Any]:
+        trainer, workers = self.trainer, self.options.num_workers
+        # Workers cannot read a GPU, and the thread that would pin their batches can abort a CUDA graph's recording.
+        pinned = trainer is not None and trainer.strategy.root_device.type == "cuda" and not workers
+        if trainer and pinned and repeated and trainer.state.fn == "fit" and not trainer.state.stopped:
+            pinned = not batches.keep_on(trainer.strategy.root_device)
         return DataLoader(
             batches,
-            collate_fn=already_collated,  # type: ignore[arg-type]
+            size,
+            collate_fn=already_collated,
             # Its own generator leaves the global one alone, which a resumed epoch must find in the same state.
             generator=torch.Generator().manual_seed(self.seed),
-            num_workers=self.options["num_workers"],
-            pin_memory=copied_to_gpu,
+            num_workers=workers,
+            pin_memory=pinned,
             **arguments,
         )
-
-    def _set_options(self, group: type) -> dict[str, Any]:
-        """The options that are set, among the fields of a dataclass."""
-        return {field.name: self.options[field.name] for field in fields(group) if self.options.get(field.name)}
-
-    def _forget(self, *names: str) -> None:
-        for name in names:
-            vars(self).pop(name, None)

@@ -1,6 +1,7 @@
 """Decode a layout's labelled images, and divide them into training, validation and test parts."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -129,9 +130,11 @@ class Pool:
 
 def fingerprints(images: ImageSet) -> np.ndarray:
     """A 64-bit number for each image's pixels, by which a model knows the images that it has seen."""
-    digests = [
-        hashlib.sha256(pixels).digest()[:8]
-        for start in range(0, len(images), 64)
-        for pixels in images.pixels(np.arange(start, min(start + 64, len(images))))
-    ]
+    chunks = (images.pixels(np.arange(start, min(start + 64, len(images)))) for start in range(0, len(images), 64))
+    return pixel_fingerprints(pixels for chunk in chunks for pixels in chunk)
+
+
+def pixel_fingerprints(images: Iterable[np.ndarray]) -> np.ndarray:
+    """`fingerprints` of uint8 H x W x 3 arrays."""
+    digests = [hashlib.sha256(pixels.data).digest()[:8] for pixels in images]
     return np.frombuffer(b"".join(digests), dtype="<i8").copy()

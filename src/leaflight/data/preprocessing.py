@@ -62,7 +62,7 @@ class Preprocessing:
                 f"The background must be a colour such as white, black or #808080, not {self.background!r}."
             ) from error
 
-    def __call__(self, source: Path | Image.Image | np.ndarray) -> np.ndarray:
+    def __call__(self, source: Path | bytes | Image.Image | np.ndarray) -> np.ndarray:
         """The pixels of one image.
 
         Raises:
@@ -73,15 +73,15 @@ class Preprocessing:
         if isinstance(source, Image.Image):
             with short_reasons():
                 return self._to_square(flatten(source, self.background))
-        path = Path(source)
-        with open_image(path) as image:
+        file = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else Path(source)
+        with open_image(file) as image:
             # The margin leaves the last step to the antialiasing filter, as for other formats.
             least_side = self.size * 5 // 4
             if self.isolate:
                 least_side = max(least_side, self._isolation_side * min(image.size) // max(image.size))
             box = reduce_scale(image, least_side)
             with _huge_image_turn if image.width * image.height > HUGE_PIXELS else nullcontext():
-                return self._to_square(decode_file(image, path, self.background), box)
+                return self._to_square(decode_file(image, file, self.background), box)
 
     @property
     def _isolation_side(self) -> int:

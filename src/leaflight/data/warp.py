@@ -6,11 +6,16 @@ from torch import Tensor
 from torch.nn import functional as F
 
 
+def to_device(values: Tensor, device: torch.device) -> Tensor:
+    """Copy without waiting, except to MPS, which could read a temporary's memory after it was freed."""
+    return values.to(device, non_blocking=device.type != "mps")
+
+
 def warp(images: Tensor, matrices: Tensor, edges: str) -> Tensor:
     """Resample each image, to floats, through its 2 x 3 map from output to input coordinates from -1 to 1."""
     if images.device.type == "cpu" and images.dtype == torch.uint8:
         return opencv_warp(images, matrices, edges).float()
-    images, matrices = images.float(), matrices.to(images.device, non_blocking=True)
+    images, matrices = images.float(), to_device(matrices, images.device)
     # On XLA `grid_sample` would send every batch back to the host, and on MPS it lacks some edge modes.
     if images.device.type in ("xla", "mps"):
         return gather_warp(images, matrices, edges)
@@ -51,7 +56,8 @@ def gather_warp(images: Tensor, matrices: Tensor, edges: str) -> Tensor:
     result = torch.zeros_like(flat)
     for row, row_weight in ((top, top + 1 - y), (top + 1, y - top)):
         for column, column_weight in ((left, left + 1 - x), (left + 1, x - left)):
-            index = (row.clamp(max=height - 1) * width + column.clamp(max=width - 1)).long()
+            # Whole numbers before they are multiplied: with `bf16-true`, XLA's floats are exact only up to 256.
+            index = row.long().clamp(max=height - 1) * width + column.long().clamp(max=width - 1)
             pixels = flat.gather(2, index[:, None].expand(count, channels, -1))
             result = result + pixels * (row_weight * column_weight)[:, None]
     return result.view_as(images)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from scipy.optimize import minimize_scalar
 
 from leaflight.evaluation.predictions import Predictions
 from leaflight.evaluation.scores import f1_per_image
@@ -22,6 +23,17 @@ CROSS_FIT_PARTS = 5
 def soften(labels: LabelSpace, probabilities: torch.Tensor, temperature: torch.Tensor | float) -> torch.Tensor:
     """Apply a temperature. Above 1 it lowers confidence."""
     return labels.activate(labels.logits(probabilities) / temperature)
+
+
+def calibrated_log_loss(labels: LabelSpace, logits: torch.Tensor, truth: np.ndarray) -> float:
+    """The log loss at the temperature that suits these rows best, so that neither boldness nor timidity counts."""
+    targets = torch.from_numpy(truth).float()
+
+    def loss(exponent: float) -> float:
+        wanted, logs = labels.outcomes(targets, logits / 2**exponent)
+        return -float((wanted * logs).sum(dim=-1).mean())
+
+    return float(minimize_scalar(loss, bounds=(-2, 5), method="bounded", options={"xatol": 0.02}).fun)
 
 
 @dataclass(frozen=True, eq=False)

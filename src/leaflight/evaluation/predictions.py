@@ -87,5 +87,18 @@ class Predictions:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Mistake:
+    """One wrong prediction. `heat` shows the image under the heat map of `suspect`, the likeliest predicted class."""
+
+    id: str
+    truth: str
+    prediction: str
+    suspect: str
+    probability: float
+    pixels: np.ndarray
+    heat: np.ndarray
+
+
 def _probability_columns(labels: LabelSpace) -> list[str]:
     return [PROBABILITY_PREFIX + name for name in labels.classes]

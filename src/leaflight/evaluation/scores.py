@@ -54,6 +54,15 @@ def headlines(scores: dict[str, Any]) -> dict[str, float]:
     return {name: scores[name] for name in HEADLINES if scores.get(name) is not None}
 
 
+def own_scores(metrics: Any, predictions: Predictions) -> dict[str, Any]:
+    """The values of a user's `MetricCollection`, as numbers or lists."""
+    if not len(metrics):
+        return {}
+    targets = torch.from_numpy(predictions.labels.loss_targets(predictions.truth)).long()
+    values = metrics(torch.from_numpy(predictions.probabilities), targets)
+    return {name: value.squeeze().tolist() for name, value in values.items() if isinstance(value, torch.Tensor)}
+
+
 def f1_per_image(decisions: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Each image's F1. As in scikit-learn, it is 0 for an image with no label and no prediction."""
     return 2 * (decisions & truth).sum(axis=1) / np.maximum(decisions.sum(axis=1) + truth.sum(axis=1), 1)

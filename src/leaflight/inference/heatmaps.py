@@ -1,13 +1,15 @@
 """Grad-CAM: where in an image a model sees a class. It needs no knowledge of the backbone's layers."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from leaflight.data.batches import as_tensor
+from leaflight.data.contract import as_bytes, as_floats
 from leaflight.models.classifier import ImageClassifier
 
 BATCH_SIZE = 8
@@ -15,13 +17,15 @@ BATCH_SIZE = 8
 MOST_PREFIX_TOKENS = 8
 
 
-def heat_maps(model: ImageClassifier, pixels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """N x H x W maps from 0 to 1, for uint8 N x H x W x 3 pixels and a class number for each image."""
-    maps = [
-        _heat_maps(model, pixels[start : start + BATCH_SIZE], classes[start : start + BATCH_SIZE])
-        for start in range(0, len(pixels), BATCH_SIZE)
-    ]
-    return np.concatenate(maps) if maps else np.empty(pixels.shape[:3], np.float32)
+def heat_maps(model: ImageClassifier, inputs: Sequence[Any], classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The uint8 N x H x W x 3 pixels that the network sees, and N x H x W maps of where it sees each one's class.
+
+    `inputs` are the arguments of the model's `forward`, on its device, for one image or more.
+    """
+    starts = range(0, len(classes), BATCH_SIZE)
+    chunks = ([each[start : start + BATCH_SIZE] for each in (classes, *inputs)] for start in starts)
+    pixels, maps = zip(*(_heat_maps(model, *chunk) for chunk in chunks), strict=True)
+    return np.concatenate(pixels), np.concatenate(maps)
 
 
 def overlay(pixels: np.ndarray, maps: np.ndarray) -> np.ndarray:
@@ -33,23 +37,33 @@ def overlay(pixels: np.ndarray, maps: np.ndarray) -> np.ndarray:
 
 @torch.inference_mode(False)
 @torch.enable_grad()
-def _heat_maps(model: ImageClassifier, pixels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    images = (as_tensor(pixels).to(model.mean.device) / 255).requires_grad_()
+def _heat_maps(model: ImageClassifier, classes: np.ndarray, *inputs: Any) -> tuple[np.ndarray, np.ndarray]:
+    seen: list[Tensor] = []
     outputs: list[Tensor] = []
-    # The last maps of the tiniest images have too few cells to point at anything.
-    least_side = 5 if 16 < pixels.shape[1] <= 32 else 2
+
+    def start(module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+        # Gradients start here, so that neither frozen weights nor a transform without a gradient can stop them.
+        seen.append(inputs[0].detach().clone().requires_grad_())
+        return seen[-1]
 
     def keep(module: nn.Module, inputs: object, output: object) -> None:
         found = _as_map(output) if isinstance(output, Tensor) and output.requires_grad else None
+        # The last maps of the tiniest images have too few cells to point at anything.
+        least_side = 5 if 16 < model.image_size <= 32 else 2
         if isinstance(output, Tensor) and found is not None and found.shape[-1] >= least_side:
             outputs.append(output)
 
     hooks = [module.register_forward_hook(keep) for module in model.backbone.modules()]
+    hooks.append(model.normalisation.register_forward_pre_hook(start))
     try:
-        logits = model(images).float()
+        logits = model(*(each.clone() if isinstance(each, Tensor) else each for each in inputs)).float()
     finally:
         for hook in hooks:
             hook.remove()
+    images = seen[0] if seen else inputs[0]
+    pixels = _viewable(images.detach())
+    if not logits.requires_grad:
+        return pixels, np.zeros(pixels.shape[:3], np.float32)
     if model.labels.exclusive:
         logits = logits - logits.mean(dim=1, keepdim=True)  # What raises every class alike favours none.
     chosen = logits[torch.arange(len(images)), torch.as_tensor(classes)].sum()
@@ -62,11 +76,19 @@ def _heat_maps(model: ImageClassifier, pixels: np.ndarray, classes: np.ndarray) 
             heat = (slopes.float().mean(dim=(2, 3), keepdim=True) * activations).sum(dim=1, keepdim=True)
             break
     if heat is None:  # A network with no maps, such as an MLP, can only show which pixels sway it.
-        heat = torch.autograd.grad(chosen, images)[0].abs().sum(dim=1, keepdim=True)
-    heat = F.interpolate(heat, size=pixels.shape[1:3], mode="bilinear")[:, 0]
+        slopes = torch.autograd.grad(chosen, images, materialize_grads=True)[0] if seen else torch.zeros_like(images)
+        heat = slopes.abs().sum(dim=1, keepdim=True)
+    heat = F.interpolate(heat.float(), size=pixels.shape[1:3], mode="bilinear")[:, 0]
     # Measured from the map's mean, since a norm after the map makes its level arbitrary.
     heat = (heat - heat.mean(dim=(1, 2), keepdim=True)).relu()
-    return (heat / heat.amax(dim=(1, 2), keepdim=True).clamp(min=1e-20)).cpu().numpy()
+    return pixels, (heat / heat.amax(dim=(1, 2), keepdim=True).clamp(min=1e-20)).cpu().numpy()
+
+
+def _viewable(images: Tensor) -> np.ndarray:
+    """Bytes of the first three channels, stretched into range if the user's code took them out of it."""
+    images = as_floats(images)[:, : 3 if images.shape[1] > 2 else 1]
+    low, high = images.min().clamp(max=0), images.max().clamp(min=1)
+    return as_bytes((images - low) / (high - low)).numpy()
 
 
 def _as_map(output: Tensor) -> Tensor | None:

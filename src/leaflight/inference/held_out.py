@@ -4,15 +4,12 @@ from typing import Literal
 
 import numpy as np
 
-from leaflight.data.imageset import ImageSet
 from leaflight.data.module import ImageDataModule
 from leaflight.data.parts import fingerprints
 from leaflight.errors import LeaflightError
 from leaflight.evaluation.calibration import cross_fit
 from leaflight.evaluation.predictions import Predictions
-from leaflight.inference.network import predict_raw
 from leaflight.inference.predictor import Predictor
-from leaflight.models.classifier import ImageClassifier
 
 
 def predict_held_out(predictor: Predictor, data: ImageDataModule, part: Literal["val", "test"]) -> Predictions:
@@ -23,7 +20,8 @@ def predict_held_out(predictor: Predictor, data: ImageDataModule, part: Literal[
     for `test`, it takes the data's own set of that name, or else every image that the run has not seen.
     """
     models = predictor.models
-    data.follow(predictor.labels, vars(predictor.preprocessing))
+    data = data.for_model(models[0])
+    predictor = predictor.with_data(data)
     given = data.pool.val if part == "val" else data.pool.test
     images = given or data.pool.main
     prints = fingerprints(images)
@@ -31,7 +29,10 @@ def predict_held_out(predictor: Predictor, data: ImageDataModule, part: Literal[
     validated = [np.isin(prints, model.provenance.validated_on) for model in models]
     seen = trained | np.any(validated, axis=0)
     if part == "val" and np.any(validated) and (seen.all() or not given) and (trained.any() or seen.all()):
-        return calibrated(models[0], out_of_fold(predictor, [images.take(np.flatnonzero(rows)) for rows in validated]))
+        held_out = [(fold, images.take(np.flatnonzero(rows))) for fold, rows in enumerate(validated) if rows.any()]
+        raw = Predictions.concatenate([predictor.predict_raw(images, fold) for fold, images in held_out])
+        # The stored calibration was fitted on these very rows, so it is cross-fitted afresh for scoring.
+        return cross_fit(raw, temperature=models[0].recipe.calibrate, thresholds=models[0].recipe.tune_thresholds)
     rows = np.arange(len(images)) if given else np.flatnonzero(~seen)
     if not len(rows):
         raise LeaflightError(
@@ -39,23 +40,3 @@ def predict_held_out(predictor: Predictor, data: ImageDataModule, part: Literal[
             "images, or train with --data.test_share. For a test set without labels, use leaflight predict."
         )
     return predictor.predict_set(images.take(rows))
-
-
-def out_of_fold(predictor: Predictor, held_out: list[ImageSet]) -> Predictions:
-    """Each model's raw predictions for its own held-out images."""
-    return Predictions.concatenate(
-        [
-            predict_raw(model, images, predictor.strategy, fold)
-            for fold, (model, images) in enumerate(zip(predictor.models, held_out, strict=True))
-            if len(images)
-        ]
-    )
-
-
-def calibration_options(model: ImageClassifier) -> dict[str, bool]:
-    return {"temperature": model.hparams["calibrate"], "thresholds": model.hparams["tune_thresholds"]}
-
-
-def calibrated(model: ImageClassifier, raw: Predictions) -> Predictions:
-    """The stored calibration was fitted on these very rows, so it is cross-fitted afresh for scoring."""
-    return cross_fit(raw, **calibration_options(model))

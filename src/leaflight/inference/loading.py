@@ -1,12 +1,21 @@
 """Rebuild a classifier from a checkpoint, offline, without running or importing anything that the file names."""
 
 import inspect
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from leaflight.errors import LeaflightError, some
 from leaflight.models import checkpoint as stored
+from leaflight.models.backbones import without_sources
 from leaflight.models.classifier import ImageClassifier
+from leaflight.models.description import layer_types
+from leaflight.models.lifecycle import LAYERS
+from leaflight.options import suggestion
+
+# The options that change how trained weights predict.
+PREDICTION_OPTIONS = ("tta", "bfloat16")
 
 
 def load_classifier(
@@ -15,35 +24,70 @@ def load_classifier(
     """The classifier in a checkpoint file, on the CPU and in evaluation mode. `options` replace the stored ones."""
     checkpoint = stored.read(path)
     entry, saved = checkpoint[stored.KEY], checkpoint["hyper_parameters"]
-    needed = [code for code in entry["own_code"] if code not in options]
-    if model_class is ImageClassifier and needed:
+    changes = {name: options.pop(name) for name in PREDICTION_OPTIONS if name in options}
+    lacking = [code for code in entry["own_code"] if code not in options and not _has_own(model_class, code)]
+    if lacking:
+        raise _needs_code(path, entry, lacking)
+    is_same_class = model_class.__name__ == entry["class_name"]
+    if is_same_class and (unsaved := [name for name in entry["unsaved_arguments"] if name not in options]):
         raise LeaflightError(
-            f"{path} was made by a {entry['class_name']} with its own {some(needed)}, and leaflight imports nothing "
-            "that a checkpoint names. Give the class, as --model module.Class or leaflight.load(run, Class), "
-            "or the module, as leaflight.load(run, backbone=module)."
+            f"{path} could not keep the argument {some(unsaved)}, which is not a plain value. "
+            f"Give it again: leaflight.load(run, {model_class.__name__}, {unsaved[0]}=...)."
         )
-    parameters = inspect.signature(model_class).parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        saved = {name: value for name, value in saved.items() if name in parameters}
-    # A timm backbone's options can name files and addresses to load weights from, which a checkpoint has no need of.
-    if not entry["backbone_package"] and saved.get("backbone_options"):
-        sources = ("pretrained", "checkpoint_path", "cache_dir")
-        saved["backbone_options"] = {k: v for k, v in saved["backbone_options"].items() if not k.startswith(sources)}
-    model = model_class(**{**saved, **({"pretrained": False} if "pretrained" in saved else {}), **options})
+    saved = {name: value for name, value in saved.items() if not name.startswith("_")}
+    saved["backbone_options"] = without_sources(saved.get("backbone"), saved.get("backbone_options"))
+    model = _construct(model_class, saved, options)
     load_weights(model, checkpoint)
+    if other := [name for name, kind in entry["layers"].items() if layer_types(model)[name] != kind]:
+        raise _needs_code(path, entry, other)
+    model.recipe = replace(model.recipe, **{name: value for name, value in changes.items() if value is not None})
     return model.eval()
 
 
 def load_weights(model: ImageClassifier, checkpoint: dict[str, Any]) -> None:
-    """Give a model a checkpoint's weights, calibration and provenance."""
+    """Give a model a checkpoint's weights, calibration and record. Its layers are built for them if need be."""
     model.on_load_checkpoint(checkpoint)
-    # A subclass may keep tensors of its own, such as its loss's weights, which prediction does not need.
-    own, network = model.state_dict(), ("backbone.", "head.")
-    weights = {name: value for name, value in own.items() if not name.startswith(network)}
-    weights |= {
-        name: value for name, value in checkpoint["state_dict"].items() if name in own or name.startswith(network)
-    }
     try:
-        model.load_state_dict(weights)
+        missing, unexpected = model.load_state_dict(checkpoint["state_dict"], strict=False)
     except RuntimeError as error:
         raise LeaflightError(f"The checkpoint's weights do not fit the model: {str(error)[:400]}") from error
+    # A subclass may keep tensors of its own, such as its loss's weights, which prediction does not need.
+    wrong = [name for name in missing if not name.startswith("criterion.")]
+    if wrong := wrong + [name for name in unexpected if name.partition(".")[0] in LAYERS]:
+        raise LeaflightError(
+            f"The checkpoint's weights do not fit the model: they differ in {some(wrong)}. "
+            f"It was made by a {checkpoint[stored.KEY]['class_name']}."
+        )
+
+
+def _has_own(model_class: type, hook: str) -> bool:
+    return getattr(model_class, hook, None) is not getattr(ImageClassifier, hook, None) or (
+        hook == "backbone" and model_class is not ImageClassifier  # Its constructor may make the module.
+    )
+
+
+def _needs_code(path: Path, entry: dict[str, Any], code: list[str]) -> LeaflightError:
+    return LeaflightError(
+        f"{path} was made by a {entry['class_name']} with its own {some(code)}, and leaflight imports nothing "
+        "that a checkpoint names. Give the class, as --model module.Class or leaflight.load(run, Class), "
+        "or the module, as leaflight.load(run, backbone=module)."
+    )
+
+
+def _construct(model_class: type[ImageClassifier], saved: dict[str, Any], options: dict[str, Any]) -> ImageClassifier:
+    """Call a class with those of the saved arguments that it takes.
+
+    They include what a subclass passes on by itself, and only the call can tell which those are.
+    """
+    arguments = {**saved, **options}
+    while True:
+        try:
+            return model_class(**arguments)
+        except TypeError as error:
+            refused = re.search(r"(?:multiple values for|unexpected) (?:keyword )?argument '(\w+)'", str(error))
+            if not refused or refused[1] not in arguments:
+                raise
+            if refused[1] in options:
+                hint = suggestion(refused[1], [*PREDICTION_OPTIONS, *inspect.signature(model_class).parameters])
+                raise LeaflightError(f"{model_class.__name__} takes no option {refused[1]!r}.{hint}") from error
+            del arguments[refused[1]]

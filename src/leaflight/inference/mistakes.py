@@ -1,45 +1,52 @@
 """A run's most confident mistakes, with pictures of where the model looked."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from leaflight.data.imageset import ImageSet
-from leaflight.evaluation.predictions import Predictions
+from leaflight.evaluation.predictions import Mistake, Predictions
 from leaflight.inference.heatmaps import heat_maps, overlay
 from leaflight.models.classifier import ImageClassifier
 
 MOST_MISTAKES = 16
 
 
-@dataclass(frozen=True, eq=False)
-class Mistake:
-    """One wrong prediction. `heat` shows the image under the heat map of `suspect`, the likeliest predicted class."""
+class Picture(NamedTuple):
+    """An image as the network saw it, and the same under the heat map of the class numbered `suspect`."""
 
-    id: str
-    truth: str
-    prediction: str
-    suspect: str
-    probability: float
+    suspect: int
     pixels: np.ndarray
     heat: np.ndarray
 
 
-def worst_mistakes(predictions: Predictions, models: list[ImageClassifier], held_out: list[ImageSet]) -> list[Mistake]:
-    """The wrong rows with the highest loss, of predictions that list each model's `held_out` images in turn."""
-    labels, truth = predictions.labels, predictions.truth
-    ranked = np.argsort(-labels.log_losses(predictions.probabilities, truth), kind="stable")
-    worst = ranked[(predictions.decisions != truth).any(axis=1)[ranked]][:MOST_MISTAKES]
+def worst_rows(predictions: Predictions) -> np.ndarray:
+    """The wrong rows, from that with the highest loss."""
+    ranked = np.argsort(-predictions.labels.log_losses(predictions.probabilities, predictions.truth), kind="stable")
+    return ranked[(predictions.decisions != predictions.truth).any(axis=1)[ranked]]
+
+
+def draw(model: ImageClassifier, batches: Iterable[Any], wrong: Predictions) -> list[Picture]:
+    """A picture for each of some predictions, whose images these batches on the device hold in order."""
     # A label that was wrongly predicted says more than one that was right.
-    suspects = (predictions.probabilities + (predictions.decisions & ~truth)).argmax(axis=1)
-    mistakes, start = {}, 0
-    for model, images in zip(models, held_out, strict=True):
-        rows = worst[(worst >= start) & (worst < start + len(images))]
-        pixels = images.pixels(rows - start)
-        heats = overlay(pixels, heat_maps(model, pixels, suspects[rows]))
-        for row, picture, heat in zip(rows, pixels, heats, strict=True):
-            actual, predicted = labels.decode(np.stack([truth[row], predictions.decisions[row]]))
-            suspect, probability = labels.classes[suspects[row]], float(predictions.probabilities[row, suspects[row]])
-            mistakes[row] = Mistake(predictions.ids[row], actual, predicted, suspect, probability, picture, heat)
-        start += len(images)
-    return [mistakes[row] for row in worst]
+    suspects = (wrong.probabilities + (wrong.decisions & ~wrong.truth)).argmax(axis=1)
+    pictures: list[Picture] = []
+    for batch in batches:
+        inputs = model.unpack(batch)[0]
+        classes = suspects[len(pictures) :][: len(inputs[0])]
+        pixels, maps = heat_maps(model, inputs, classes)
+        pictures += map(Picture, classes, pixels, overlay(pixels, maps))
+    return pictures
+
+
+def worst_mistakes(predictions: Predictions, pictures: Mapping[int, Picture]) -> list[Mistake]:
+    """The worst of the wrong rows that have a picture."""
+    labels, mistakes = predictions.labels, []
+    for row in [row for row in worst_rows(predictions).tolist() if row in pictures][:MOST_MISTAKES]:
+        suspect, pixels, heat = pictures[row]
+        actual, predicted = labels.decode(np.stack([predictions.truth[row], predictions.decisions[row]]))
+        probability = float(predictions.probabilities[row, suspect])
+        mistakes.append(
+            Mistake(predictions.ids[row], actual, predicted, labels.classes[suspect], probability, pixels, heat)
+        )
+    return mistakes

@@ -7,11 +7,17 @@ from urllib.parse import quote
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from leaflight.data.layouts import LayoutOptions
 from leaflight.inference.heatmaps import BATCH_SIZE, heat_maps, overlay
+from leaflight.inference.loop import on_device
 from leaflight.inference.predictor import Predictor
+from leaflight.runs import require_replaceable
 from leaflight.storage import atomic_write
+
+_MARK = PngInfo()
+_MARK.add_text("Software", "leaflight")
 
 
 def write_heat_maps(
@@ -25,9 +31,20 @@ def write_heat_maps(
         classes = predictor.predict_set(chunk).probabilities.argmax(axis=1)
         for start in range(0, len(chunk), BATCH_SIZE):
             rows = np.arange(start, min(start + BATCH_SIZE, len(chunk)))
-            pixels = chunk.pixels(rows)
-            maps = np.mean([heat_maps(model, pixels, classes[rows]) for model in predictor.models], axis=0)
+            batch = predictor.data.dataset(chunk.take(rows)).__getitems__(range(len(rows))).batch
+            found = [
+                heat_maps(model, model.unpack(on_device(model, predictor.data, batch))[0], classes[rows])
+                for model in predictor.models
+            ]
+            pixels, maps = found[0][0], np.mean([maps for _, maps in found], axis=0)
             for row, pair in zip(rows, np.concatenate([pixels, overlay(pixels, maps)], axis=2), strict=True):
                 name = "".join(c if c.isalnum() else quote(c, safe=" ") for c in chunk.manifest.ids[int(row)])
-                with atomic_write(Path(folder, f"{name}.png")) as partial:
-                    Image.fromarray(pair).save(partial, "png")
+                path = Path(folder, f"{name}.png")
+                require_replaceable(path, "a heat map", _is_heat_map)
+                with atomic_write(path) as partial:
+                    Image.fromarray(pair).save(partial, "png", pnginfo=_MARK)
+
+
+def _is_heat_map(path: Path) -> bool:
+    with Image.open(path) as image:
+        return image.info.get("Software") == "leaflight"

@@ -1,14 +1,16 @@
 """A trained model, or an ensemble of folds, ready to predict."""
 
+import copy
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import torch
-from lightning import Fabric
+from lightning import Fabric, LightningDataModule, Trainer
 from PIL import Image
 from torch import Tensor, nn
 from tqdm.auto import tqdm
@@ -17,11 +19,15 @@ from leaflight import runs
 from leaflight.data.imageset import ImageSet
 from leaflight.data.layouts import LayoutOptions, read_unlabelled
 from leaflight.data.manifest import Manifest
+from leaflight.data.module import ImageDataModule
 from leaflight.data.preprocessing import Preprocessing
 from leaflight.errors import LeaflightError
+from leaflight.evaluation.calibration import soften
 from leaflight.evaluation.predictions import Predictions
 from leaflight.inference.loading import load_classifier
-from leaflight.inference.network import map_images
+from leaflight.inference.loop import map_batches, on_device, set_loader, uncalibrated
+from leaflight.models import hardware
+from leaflight.models.callbacks.own_inputs import EXTRA_INPUTS, OWN_LOADER, batch_hooks
 from leaflight.models.classifier import ImageClassifier
 
 # Images are decoded this many pixels at a time, so that memory does not grow with the folder.
@@ -34,31 +40,44 @@ class Predictor(nn.Module):
     Args:
         models: Trained classifiers with the same classes and preprocessing, in evaluation mode.
         strategy: A Trainer's or a Fabric's strategy, to share the work among processes.
+        data: The DataModule whose `extra_inputs` and batch hooks the models were trained with, if they need any.
     """
 
-    def __init__(self, models: Sequence[ImageClassifier], strategy: Any = None) -> None:
+    def __init__(
+        self, models: Sequence[ImageClassifier], strategy: Any = None, data: LightningDataModule | None = None
+    ) -> None:
         super().__init__()
         self.models, self.strategy = list(models), strategy
         self.members = nn.ModuleList(models)
         self.labels = self.models[0].labels
-        self.preprocessing = Preprocessing(**(models[0].provenance.preprocessing or {"size": models[0].image_size}))
+        self.preprocessing = models[0].data_spec.preprocessing or Preprocessing(models[0].image_size)
+        self.data: Any = ImageDataModule() if data is None else copy.copy(data)
+        if batch_hooks(models[0], self.data):
+            # Hooks ask their Trainer whether it is training.
+            self.data.trainer = Trainer(accelerator="cpu", logger=False, enable_checkpointing=False)
+            for model in self.models:
+                model.trainer = self.data.trainer
+
+    def with_data(self, data: LightningDataModule) -> Self:
+        """The same models, with this DataModule's `extra_inputs` and batch hooks."""
+        return type(self)(self.models, self.strategy, data).eval()
 
     @property
     def thresholds(self) -> np.ndarray:
         """The probability from which each label of a multilabel task is predicted."""
         return self.models[0].thresholds.float().cpu().numpy()
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Tensor, *extras: Tensor) -> Tensor:
         """Probabilities of N x 3 x H x W images at the model's size, on the device that they came from."""
-        moved = images.to(self.models[0].mean.device)
-        return torch.stack([model.probabilities(moved) for model in self.models]).mean(dim=0).to(images.device)
+        no_targets = torch.full((images.shape[0],), -1)
+        return self._probabilities([images, no_targets, *extras]).to(images.device)
 
     def predict(self, images: Any, options: LayoutOptions | None = None) -> pd.DataFrame:
         """A row of `id`, `prediction`, `prob_<class>...` and `error` for each image.
 
         Args:
-            images: A file, a folder, a zip or a table; a PIL image; an array of images; or a list of paths, PIL images
-                or arrays. An image that cannot be read gets a row with only its `error`.
+            images: A file, a folder, a zip or a table; an array of images; or one or a list of paths, PIL images,
+                arrays, bytes or open files. An image that cannot be read gets a row with only its `error`.
             options: How to read a table.
         """
         manifest = self.manifest_of(images, options)
@@ -74,19 +93,27 @@ class Predictor(nn.Module):
     def predict_set(self, images: ImageSet) -> Predictions:
         """Predictions for images that are already decoded."""
         if len(images):
-            probabilities = map_images(self, images, self.models[0].mean.device, self.strategy)
+            probabilities = self._map(self._probabilities, images)
         else:
             probabilities = np.empty((0, len(self.labels.classes)), np.float32)
         decisions = self.labels.decide(probabilities, self.thresholds)
         return Predictions(self.labels, images.manifest.ids, probabilities, decisions, images.manifest.targets)
 
+    def predict_raw(self, images: ImageSet, fold: int) -> Predictions:
+        """One model's predictions before calibration."""
+        probabilities = self._map(lambda batch: self._uncalibrated(self.models[fold], batch), images)
+        ids, targets, folds = images.manifest.ids, images.manifest.targets, np.full(len(images), fold)
+        return Predictions(self.labels, ids, probabilities, self.labels.decide(probabilities), targets, folds)
+
     def manifest_of(self, images: Any, options: LayoutOptions | None = None) -> Manifest:
         """The images that `predict` would read."""
-        if isinstance(images, Image.Image) or _is_one_picture(images):
+        if isinstance(images, Tensor):
+            images = images.detach().cpu().numpy()
+        if _is_one_picture(images, self.preprocessing.size, options):
             images = [images]
         if isinstance(images, list | tuple) and not all(isinstance(item, str | os.PathLike) for item in images):
             ids = [os.fspath(item) if isinstance(item, str | os.PathLike) else str(n) for n, item in enumerate(images)]
-            return Manifest(ids, images)
+            return Manifest(ids, [item.read() if hasattr(item, "read") else item for item in images])
         return read_unlabelled(images, options or LayoutOptions())
 
     def decode(self, manifest: Manifest) -> Iterator[ImageSet]:
@@ -98,11 +125,45 @@ class Predictor(nn.Module):
                 yield ImageSet.load(chunk, self.preprocessing, cache=False, progress=False)
                 bar.update(len(chunk))
 
+    def require_pixels_suffice(self) -> None:
+        """Refuse to give the models images as leaflight makes them, if they were validated on other ones."""
+        if OWN_LOADER in self.models[0].data_spec.own_inputs:
+            raise LeaflightError(
+                "The model was validated on images that a DataLoader of your own had changed, so the same files would "
+                "give it other inputs. Predict with Trainer.predict and such a loader, or train again on square images "
+                "from 0 to 1 with the change in the model's transform_images."
+            )
+
+    def _map(self, function: Any, images: ImageSet) -> np.ndarray:
+        self.require_pixels_suffice()
+        loader = set_loader(self.data, images, self.models[0].temperature.device)
+        return map_batches(lambda batch: [function(batch)], loader, range(len(images)), self.strategy)[0].numpy()
+
+    def _probabilities(self, batch: Any) -> Tensor:
+        each = [soften(self.labels, self._uncalibrated(model, batch), model.temperature) for model in self.models]
+        return torch.stack(each).mean(dim=0)
+
+    def _uncalibrated(self, model: ImageClassifier, batch: Any) -> Tensor:
+        needed = model.data_spec.own_inputs
+        missing = [name for name in needed if name.startswith("data.") and name not in batch_hooks(model, self.data)]
+        batch = on_device(model, self.data, list(batch))
+        if EXTRA_INPUTS in needed and len(model.unpack(batch)[0]) == 1:
+            missing.append("data.extra_inputs")
+        if missing:
+            raise LeaflightError(
+                f"The model was trained with its DataModule's own {missing[0].removeprefix('data.')}, which shapes "
+                "its inputs. Give that class, as --data module.Class or leaflight.load(run, data=Class())."
+            )
+        precision = getattr(self.strategy, "precision", None)
+        with precision.forward_context() if precision else nullcontext():
+            return uncalibrated(model, batch)
+
 
 def load(
     run: str | os.PathLike[str],
     model_class: type[ImageClassifier] = ImageClassifier,
     *,
+    data: LightningDataModule | None = None,
     fabric: Fabric | None = None,
     **options: Any,
 ) -> Predictor:
@@ -111,16 +172,26 @@ def load(
     Args:
         run: A run folder, whose folds predict as an ensemble, or a checkpoint file.
         model_class: The subclass that was trained, if it changes how the network is built or run.
-        fabric: Lightning's choice of devices; by default the best single one.
+        data: A DataModule of the class that was trained with, if that changes batches or has `extra_inputs`.
+        fabric: Lightning's choice of devices and precision; by default the best single one.
         options: Options of `ImageClassifier` to change, such as `tta=True` or `bfloat16=False`.
     """
     fabric = fabric or Fabric(devices=1)
-    paths = runs.checkpoints(Path(run))
+    hardware.require_kernels(fabric.device)
+    paths = runs.checkpoints(Path(run).expanduser())
     models = [load_classifier(path, model_class, **options).to(fabric.device) for path in paths]
     if len({model.labels.classes for model in models}) > 1:
         raise LeaflightError(f"The folds of {run} do not have the same classes.")
-    return Predictor(models, fabric.strategy).eval()
+    for model in models:
+        fabric.strategy.precision.convert_module(model)
+    return Predictor(models, fabric.strategy, data).eval()
 
 
-def _is_one_picture(images: Any) -> bool:
-    return isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] in (3, 4)
+def _is_one_picture(images: Any, size: int, options: LayoutOptions | None) -> bool:
+    if not isinstance(images, np.ndarray):
+        return isinstance(images, Image.Image | bytes | bytearray | memoryview) or hasattr(images, "read")
+    if images.ndim != 2:
+        return images.ndim == 3 and images.shape[2] in (1, 3, 4)
+    # A matrix is one grey image, unless each of its rows is an image of the model's size or of a stated shape.
+    is_rows = images.shape[1] in (size**2, 3 * size**2) and images.shape[0] != images.shape[1]
+    return not is_rows and not (options and options.pixel_shape)

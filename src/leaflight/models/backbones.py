@@ -2,19 +2,14 @@
 
 from typing import Any, Protocol
 
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import nn
 
 from leaflight import plugins
-from leaflight.errors import LeaflightError
-from leaflight.models.pointwise import use_pointwise
+from leaflight.models.recipe import FROM_SCRATCH, Recipe
+from leaflight.sizes import TINY_SIDE
 
-timm = plugins.import_hiding("timm", hidden="wandb")
-
-# Pretrained networks halve an image five times, so a smaller one would vanish on the way.
-LEAST_TIMM_SIDE = 64
-# The modules of timm whose networks are tested to train alike with CUDA graphs.
-REPLAYABLE_FAMILIES = ("convnext", "densenet", "efficientnet", "mobilenetv3", "regnet", "resnet", "vision_transformer")
+PHOTO_BACKBONE = "convnext_tiny.fb_in22k"
+TINY_BACKBONE = "small_cnn"
 
 
 class BackboneFactory(Protocol):
@@ -24,8 +19,10 @@ class BackboneFactory(Protocol):
     It may have these attributes:
 
     - `mean` and `std`: three numbers each, for pixels from 0 to 1. Without them both are 0.5.
-    - `from_scratch`: True if it never has pretrained weights, and so needs a higher rate and more epochs.
-    - `any_size`: True if it serves images of any size, so that it need not be built again when that changes.
+    - `from_scratch`: True if it never has pretrained weights.
+    - `recipe`: the `Recipe` that suits its published weights.
+    - `scratch_recipe`: the one that suits random weights.
+    - `any_size`: True if the same layers serve images of any size.
     - `replayable`: True if a training pass always launches the same kernels, so that a CUDA graph can replay it.
     - `saved_options`: plain values that a checkpoint keeps as `backbone_options`, to build the module again offline.
     - `initialise_head(head)`: sets the first weights of the final `nn.Linear`.
@@ -36,55 +33,36 @@ class BackboneFactory(Protocol):
         ...
 
 
+def default_backbone(image_size: int) -> str:
+    return TINY_BACKBONE if image_size <= TINY_SIDE else PHOTO_BACKBONE
+
+
 def create_backbone(name: str, image_size: int, pretrained: bool, options: dict[str, Any]) -> nn.Module:
     """The backbone of this name."""
     if plugins.package_of(plugins.BACKBONES, name):
         return plugins.create(plugins.BACKBONES, name, image_size=image_size, pretrained=pretrained, **options)
-    if not timm.is_model(name):
-        raise plugins.unknown_name(plugins.BACKBONES, name, timm.list_models())
+    from leaflight.models.timm_backbone import TimmBackbone  # Slow to import, and tiny images never need it.
+
     return TimmBackbone(name, image_size, pretrained, options)
 
 
-class TimmBackbone(nn.Module):
-    """One of timm's networks without its classifier, with the statistics that its weights expect."""
+def serves_any_size(name: str) -> bool:
+    """Whether it is known, without building it, that the backbone of this name does not depend on the images' size."""
+    if plugins.package_of(plugins.BACKBONES, name) or ":" in name:
+        return False
+    from leaflight.models.timm_sources import find
 
-    def __init__(self, name: str, image_size: int, pretrained: bool, options: dict[str, Any]) -> None:
-        super().__init__()
-        try:
-            config = timm.get_pretrained_cfg(name)
-        except RuntimeError as error:
-            raise plugins.unknown_name(plugins.BACKBONES, name, timm.list_pretrained()) from error
-        self.any_size = config is None or not config.fixed_input_size
-        if not self.any_size:
-            options = {"img_size": max(image_size, LEAST_TIMM_SIDE), **options}
-        try:
-            self.network: Any = timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
-        except TypeError as error:
-            raise LeaflightError(f"The backbone {name!r} does not take these options, {options}: {error}.") from error
-        except Exception as error:
-            if not pretrained:
-                raise
-            raise LeaflightError(
-                f"The pretrained weights of {name!r} cannot be had: {str(error).strip().splitlines()[0]}\n"
-                "Check the connection to huggingface.co, choose another --model.backbone, "
-                "or start from random weights with --model.pretrained false."
-            ) from error
-        use_pointwise(self.network)
-        self.mean, self.std = self.network.pretrained_cfg["mean"], self.network.pretrained_cfg["std"]
-        self.replayable = type(self.network).__module__.rpartition(".")[2] in REPLAYABLE_FAMILIES
+    return not find(name, pretrained=False).fixed_size
 
-    def forward(self, images: Tensor) -> Tensor:
-        if images.shape[-1] < LEAST_TIMM_SIDE:
-            images = F.interpolate(images, size=LEAST_TIMM_SIDE, mode="bilinear")
-        return self.network(images)
 
-    def freeze_stages(self, count: int) -> None:
-        """Stop training everything up to the end of the network's `count`-th stage."""
-        stages = [stage["module"] for stage in getattr(self.network, "feature_info", [])]
-        if count > len(stages):
-            raise LeaflightError(f"--model.freeze is {count}, but this backbone has {len(stages)} stages.")
-        for name, module in self.network.named_modules():
-            for parameter in module.parameters(recurse=name == stages[count - 1]):
-                parameter.requires_grad_(False)
-            if name == stages[count - 1]:
-                return
+def recipe_of(backbone: nn.Module, pretrained: bool) -> Recipe:
+    """The recipe that a backbone brings, or else a general one."""
+    name, general = ("recipe", Recipe()) if pretrained else ("scratch_recipe", FROM_SCRATCH)
+    return getattr(backbone, name, general)
+
+
+def without_sources(name: str | None, options: dict[str, Any] | None) -> dict[str, Any] | None:
+    """A timm backbone's options can name files and addresses to load weights from, which a checkpoint must not."""
+    if not options or (name and plugins.package_of(plugins.BACKBONES, name)):
+        return options
+    return {key: value for key, value in options.items() if not key.startswith(("pretrained", "checkpoint", "cache"))}

@@ -1,82 +1,67 @@
 """What a checkpoint holds beside weights and options. It is all plain values and tensors, so it loads weights-only."""
 
 import io
-import json
+import os
 import pickle
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+import zipfile
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from leaflight import plugins
-from leaflight.errors import LeaflightError, some
-from leaflight.labels import LabelSpace
+from leaflight.data.spec import DataSpec, Provenance
+from leaflight.errors import LeaflightError
+from leaflight.models.migrations import FORMAT_VERSION, KEY, RECORD_KEY, migrate, pack
 from leaflight.storage import atomic_write
-
-if TYPE_CHECKING:
-    from leaflight.models.classifier import ImageClassifier
-
-KEY = "leaflight"
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True, eq=False)
-class Provenance:
-    """What a model knows of the data that made it.
+class Record:
+    """All that a classifier has learnt or chosen beside its weights. It travels in the `state_dict`, as bytes.
 
-    Attributes:
-        preprocessing: The fields of its `Preprocessing`; None until it is trained on an `ImageDataModule`.
-        flips: Whether mirroring, and turning upside down, keep an image's class.
-        trained_on: The fingerprints of its training images, which must never count towards a score.
-        validated_on: The fingerprints of the images that chose its epoch and its calibration.
+    That is the one thing that reaches the parent of spawned processes, which builds its layers from it.
     """
 
-    preprocessing: dict[str, Any] | None = None
-    flips: tuple[bool, bool] = (False, False)
-    trained_on: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
-    validated_on: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    spec: DataSpec
+    options: dict[str, Any]
+    provenance: Provenance
 
-    def after_training(
-        self, preprocessing: dict[str, Any], flips: tuple[bool, bool], fingerprints: Mapping[str, np.ndarray]
-    ) -> "Provenance":
-        return Provenance(preprocessing, flips, np.union1d(self.trained_on, fingerprints["train"]), fingerprints["val"])
+    def to_tensor(self) -> Tensor:
+        seen = {name: torch.from_numpy(prints) for name, prints in vars(self.provenance).items()}
+        return pack({"spec": self.spec.to_plain(), "options": plain(self.options), **seen})
 
+    @classmethod
+    def from_tensor(cls, packed: Tensor) -> "Record":
+        fields = torch.load(io.BytesIO(packed.cpu().numpy().tobytes()), weights_only=True)
+        provenance = Provenance(fields["trained_on"].numpy(), fields["validated_on"].numpy())
+        return cls(DataSpec.from_plain(fields["spec"]), fields["options"], provenance)
 
-def plain(options: dict[str, Any]) -> dict[str, Any]:
-    """Options with NumPy values as Python's and paths as text, since either would stop a weights-only load."""
-    return json.loads(json.dumps(options, default=lambda value: getattr(value, "tolist", value.__str__)()))
-
-
-def describe(model: "ImageClassifier", own_code: list[str]) -> dict[str, Any]:
-    """The entry that a model adds to its checkpoint."""
-    provenance = model.provenance
-    return {
-        "format_version": FORMAT_VERSION,
-        "allow_empty": model.labels.allow_empty,
-        "preprocessing": provenance.preprocessing,
-        "flips": list(provenance.flips),
-        "trained_on": torch.from_numpy(provenance.trained_on),
-        "validated_on": torch.from_numpy(provenance.validated_on),
-        "backbone_package": plugins.package_of(plugins.BACKBONES, model.hparams["backbone"]),
-        "class_name": type(model).__name__,
-        "own_code": own_code,
-    }
+    @classmethod
+    def of(cls, checkpoint: dict[str, Any]) -> "Record":
+        return cls.from_tensor(checkpoint["state_dict"][RECORD_KEY])
 
 
-def restore(checkpoint: dict[str, Any], labels: LabelSpace) -> tuple[LabelSpace, Provenance]:
-    """The labels and provenance in a checkpoint, whose classes must be those of the model that loads it."""
-    entry, options = _entry(checkpoint, "The checkpoint"), checkpoint["hyper_parameters"]
-    if (options["task"], tuple(options["classes"])) != (labels.task, labels.classes):
-        raise LeaflightError(
-            f"The checkpoint is for a {options['task']} task with the classes {some(options['classes'], 20)}, "
-            f"but this is a {labels.task} task with {some(labels.classes, 20)}."
-        )
-    seen = (entry[name].cpu().numpy() for name in ("trained_on", "validated_on"))
-    provenance = Provenance(entry["preprocessing"], tuple(entry["flips"]), *seen)
-    return replace(labels, allow_empty=entry["allow_empty"]), provenance
+def plain(value: Any) -> Any:
+    """A value as a weights-only load accepts it: NumPy's as Python's, and paths as text.
+
+    Raises:
+        TypeError: If it has no such form.
+    """
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, dict):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(plain, value))
+    if value is None or type(value) in (bool, int, float, str, Tensor):
+        return value
+    raise TypeError(f"{type(value).__name__} is not a plain value")
 
 
 def write(checkpoint: dict[str, Any], path: Path) -> None:
@@ -88,8 +73,12 @@ def write(checkpoint: dict[str, Any], path: Path) -> None:
 
 
 def read(path: Path) -> dict[str, Any]:
-    """A leaflight checkpoint's contents. Only weights and plain values load, so no code in the file can run."""
+    """A checkpoint's contents, in today's format. Only weights and plain values load, so no code in it can run."""
     try:
+        # torch writes a checksum for each tensor, but does not read it.
+        with zipfile.ZipFile(path) as archive:
+            if any(member.CRC for member in archive.infolist()) and archive.testzip():
+                raise zipfile.BadZipFile("its contents do not match their checksum")
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise LeaflightError(
@@ -97,17 +86,22 @@ def read(path: Path) -> dict[str, Any]:
         ) from error
     except Exception as error:
         raise LeaflightError(f"{path} is damaged, or is not a checkpoint: {str(error).split('.')[0]}.") from error
-    package = _entry(checkpoint, str(path))["backbone_package"]
-    if package and not plugins.package_of(plugins.BACKBONES, backbone := checkpoint["hyper_parameters"]["backbone"]):
+    upgrade(checkpoint, str(path))
+    package, backbone = checkpoint[KEY]["backbone_package"], Record.of(checkpoint).options["backbone"]
+    if package and not plugins.package_of(plugins.BACKBONES, backbone):
         raise LeaflightError(f"{path} needs the backbone {backbone!r}. Install the package {package}.")
     return checkpoint
 
 
-def _entry(checkpoint: Any, name: str) -> dict[str, Any]:
+def upgrade(checkpoint: Any, name: str) -> None:
+    """Check that this is leaflight's and holds numbers, and bring it to today's format in place."""
     if not isinstance(checkpoint, dict) or KEY not in checkpoint:
         raise LeaflightError(f"{name} was not made by leaflight.")
     if (version := checkpoint[KEY]["format_version"]) > FORMAT_VERSION:
         raise LeaflightError(
             f"{name} has format {version}, and this leaflight reads up to {FORMAT_VERSION}. Upgrade it."
         )
-    return checkpoint[KEY]
+    migrate(checkpoint)
+    for key, weights in checkpoint["state_dict"].items():
+        if isinstance(weights, Tensor) and weights.is_floating_point() and weights.sum().isnan():
+            raise LeaflightError(f"{name} is damaged: {key} holds values that are not numbers.")

@@ -1,22 +1,19 @@
-"""What makes a network fast on the device at hand."""
+"""What makes a network fast, and what breaks it, on the device at hand."""
 
-import ctypes
-import platform
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from pathlib import Path
 
 import torch
 
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+from leaflight.errors import LeaflightError
 
 
-def fastest(images: torch.Tensor, bfloat16: bool | None) -> AbstractContextManager[object]:
-    """The context in which to run a network on these images. A precision that a Trainer has set is left alone."""
-    device = images.device
-    if device.type == "cpu":
-        keep_freed_memory()
+def mixed_precision(inputs: torch.Tensor, bfloat16: bool | None) -> AbstractContextManager[object]:
+    """The context in which to compute on these inputs. A precision that a Trainer has set is left alone."""
+    device = inputs.device
     wanted = fast_at_bfloat16(device) if bfloat16 is None else bfloat16
-    if not wanted or images.dtype != torch.float32 or torch.is_autocast_enabled(device.type):
+    if not wanted or inputs.dtype != torch.float32 or torch.is_autocast_enabled(device.type):
         return nullcontext()
     return torch.autocast(device.type, torch.bfloat16)
 
@@ -25,18 +22,33 @@ def fastest(images: torch.Tensor, bfloat16: bool | None) -> AbstractContextManag
 def fast_at_bfloat16(device: torch.device) -> bool:
     """Whether the device has bfloat16 instructions. Where they are emulated, float32 is several times faster."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    if device.type != "cpu":
+        return False
+    if hasattr(torch.cpu, "get_capabilities"):
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    flags = Path("/proc/cpuinfo")  # torch_xla needs a torch from before that call.
+    return flags.is_file() and b"avx512_bf16" in flags.read_bytes()
 
 
-@cache
-def keep_freed_memory() -> None:
-    """Have glibc reuse freed memory in this process.
+def needs_float16(device: torch.device) -> bool:
+    """Whether the fast path is float16 with a scaled loss, as on a T4, which has tensor cores but no bfloat16."""
+    return device.type == "cuda" and (7, 0) <= torch.cuda.get_device_capability(device) < (8, 0)
 
-    By default it hands large blocks back to the kernel, and each step on a CPU then pays again for the page faults of
-    all its activations.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_MAX, 0)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**30)
+
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Channels-last is faster, but on MPS it breaks the backward pass of batch norm and pooling."""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
+def require_kernels(device: torch.device) -> None:
+    """Refuse a GPU that is older than any that this build of torch was compiled for."""
+    if device.type != "cuda" or torch.version.hip:
+        return
+    built = [int("".join(filter(str.isdigit, name))) for name in torch.cuda.get_arch_list()]
+    major, minor = torch.cuda.get_device_capability(device)
+    if built and 10 * major + minor < min(built):
+        raise LeaflightError(
+            f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name(device)}. "
+            "Choose a newer GPU, install a build of torch that has them, or use --trainer.accelerator cpu."
+        )

@@ -1,11 +1,13 @@
 """The convolutional network of the Plant Pathology notebook."""
 
 import math
+from dataclasses import replace
 from itertools import pairwise
 
 from torch import nn
 
 from leaflight.errors import LeaflightError
+from leaflight.models.recipe import FROM_SCRATCH
 
 # Each block's two channel counts, as multiples of the width, and its kernel.
 BLOCKS = ((1, 4, 5), (1, 4, 3), (4, 16, 5), (4, 16, 3))
@@ -25,6 +27,7 @@ class NotebookCNN(nn.Sequential):
     """
 
     from_scratch = replayable = True
+    scratch_recipe = replace(FROM_SCRATCH, lr=4e-3)
     mean, std = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
 
     def __init__(self, *, image_size: int, pretrained: bool, width: int = 32, dropout: float = 0.25) -> None:

@@ -20,7 +20,10 @@ class PointwiseLinear(nn.Linear):
 
 
 def use_pointwise(network: nn.Module) -> None:
-    """Turn a network's linear layers into `PointwiseLinear`, in place."""
-    for module in network.modules():
-        if type(module) is nn.Linear:
-            module.__class__ = PointwiseLinear
+    """Give a network that was just made `PointwiseLinear` layers, with the same weights, for its linear ones."""
+    for parent in list(network.modules()):
+        for name, layer in parent.named_children():
+            if type(layer) is nn.Linear:
+                pointwise = PointwiseLinear(layer.in_features, layer.out_features, bias=False, device="meta")
+                pointwise.weight, pointwise.bias = layer.weight, layer.bias
+                setattr(parent, name, pointwise)

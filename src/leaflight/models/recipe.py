@@ -1,108 +1,97 @@
-"""The default training recipe, chosen from the size of the images and of the set."""
+"""How a model is built and trained, as one frozen value."""
 
-import math
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
-import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
-from torch.optim import AdamW, Optimizer
-from torch.optim.lr_scheduler import LambdaLR
+from lightning import Callback
 
 from leaflight.errors import LeaflightError
-from leaflight.labels import LabelSpace
-from leaflight.models.muon import Muon
-from leaflight.models.small import SmallConvNet
-from leaflight.sizes import TINY_SIDE
+from leaflight.models.callbacks.freezing import FreezeStages
+from leaflight.models.callbacks.graphs import CudaGraphs
+from leaflight.models.callbacks.progressive import ProgressiveResizing
+from leaflight.models.callbacks.regularisation import L2Penalty
+from leaflight.models.losses import LossName
+from leaflight.options import require_range
+from leaflight.sizes import PHOTO_SIZE
 
-PHOTO_BACKBONE = "convnext_tiny.fb_in22k"
-TINY_BACKBONE = "small_cnn"
-# The photo backbone's first stage suits any photo as it is, and is the dearest to train.
-PHOTO_FROZEN_STAGES = 1
-TINY_RATE, TINY_SMOOTHING = 3e-2, 0.1
-WARM_UP_SHARE = 0.25
-# A run of a few hundred steps needs shorter memories than Adam's usual ones.
-BETAS = (0.8, 0.95)
-# A new head has everything to learn, and a pretrained body little.
-HEAD_RATE_FACTOR = 10
+Mode = Literal["min", "max"]
+# These say which layers there are, so weights keep them for life.
+ARCHITECTURE = ("backbone", "backbone_options", "image_size", "pretrained", "centre_pixels")
+# These come with the backbone, and are not options of a classifier.
+BACKBONES_OWN = ("optimizer", "head_lr_factor", "steps", "min_epochs", "max_epochs")
 
 
-def default_backbone(image_size: int) -> str:
-    return TINY_BACKBONE if image_size <= TINY_SIDE else PHOTO_BACKBONE
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How a model is built and trained. A backbone brings one, and the classifier's options replace parts of it.
+
+    The defaults suit a pretrained convolutional network. `ImageClassifier` describes the fields that are its options.
+
+    Attributes:
+        optimizer: `adamw`, or `muon` for the convolutions beside AdamW for the rest.
+        head_lr_factor: How many times `lr` the layers outside the backbone get: a new head has everything to learn.
+        steps: The steps that a small set should get, within `min_epochs` and `max_epochs`.
+        min_epochs: The fewest epochs of a default run.
+        max_epochs: The most.
+    """
+
+    backbone: str | None = None
+    pretrained: bool = True
+    backbone_options: dict[str, Any] | None = None
+    image_size: int = PHOTO_SIZE
+    freeze: int = 0
+    progressive: bool = False
+    lr: float = 4e-4
+    weight_decay: float = 0.01
+    l2: float | list[float] = 0.0
+    loss: LossName = "cross_entropy"
+    class_weights: Literal["balanced"] | list[float] | None = None
+    label_smoothing: float = 0.0
+    centre_pixels: bool = False
+    bfloat16: bool | None = None
+    cuda_graphs: bool = True
+    monitor: str = "val_calibrated_log_loss"
+    mode: Mode | None = None
+    tta: bool = False
+    calibrate: bool = True
+    tune_thresholds: bool = False
+
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    head_lr_factor: float = 10
+    steps: int = 200
+    min_epochs: int = 4
+    max_epochs: int = 20
+
+    def __post_init__(self) -> None:
+        for name in ("freeze", "lr", "weight_decay"):
+            require_range(f"--model.{name}", getattr(self, name), 0)
+        require_range("--model.image_size", self.image_size, 1)
+        for strength in self.l2 if isinstance(self.l2, list) else [self.l2]:
+            require_range("--model.l2", strength, 0)
+        if not self.lr:
+            raise LeaflightError("--model.lr is 0, so nothing would be learnt.")
+        if self.mode not in (None, "min", "max"):
+            raise LeaflightError(f"--model.mode must be min or max, not {self.mode!r}.")
+        if isinstance(self.class_weights, str) and self.class_weights != "balanced":
+            raise LeaflightError(f"--model.class_weights must be balanced or a list, not {self.class_weights!r}.")
+
+    def options(self) -> dict[str, Any]:
+        """The options of a classifier that repeat this recipe."""
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.name not in BACKBONES_OWN}
+
+    def epochs(self, steps_per_epoch: int) -> int:
+        """Enough epochs that a small set gets enough steps too."""
+        return min(max(round(self.steps / max(1, steps_per_epoch)), self.min_epochs), self.max_epochs)
+
+    def callbacks(self) -> list[Callback]:
+        """What this recipe adds to a plain training step."""
+        wanted: list[tuple[object, Callback]] = [
+            (self.freeze, FreezeStages(self.freeze)),
+            (self.progressive, ProgressiveResizing()),
+            (self.cuda_graphs, CudaGraphs()),
+            (self.l2, L2Penalty(self.l2)),
+        ]
+        return [callback for is_wanted, callback in wanted if is_wanted]
 
 
-def default_rate(backbone: nn.Module, pretrained: bool) -> float:
-    """The peak learning rate. Networks with batch norm bear a higher one than those with layer norm."""
-    if isinstance(backbone, SmallConvNet):
-        return TINY_RATE
-    if any(isinstance(module, nn.BatchNorm2d) for module in backbone.modules()):
-        return 1e-3 if pretrained else 4e-3
-    if pretrained and not any(isinstance(module, nn.Conv2d) and module.groups > 1 for module in backbone.modules()):
-        return 5e-5  # A plain transformer forgets what it knew at a convolutional network's rate.
-    return 4e-4 if pretrained else 1e-3
-
-
-def default_smoothing(backbone: str | None, labels: LabelSpace) -> float:
-    """Smoothing spares the tiny network a sixth of its mistakes, but would drown a rare label's probabilities."""
-    return TINY_SMOOTHING if backbone == TINY_BACKBONE and labels.task == "multiclass" else 0.0
-
-
-def default_epochs(steps_per_epoch: int, pretrained: bool, backbone: str | None) -> int:
-    """Enough epochs that a small set gets enough steps too."""
-    wanted_steps, fewest, most = (200, 4, 20) if pretrained else (1200, 6, 100)
-    if backbone == (PHOTO_BACKBONE if pretrained else TINY_BACKBONE):
-        fewest = 3 if pretrained else 4  # These have recipes of their own, which learn faster.
-    return min(max(round(wanted_steps / steps_per_epoch), fewest), most)
-
-
-def optimizer(backbone: nn.Module, head: list[nn.Parameter], lr: float, head_lr: float, weight_decay: float) -> AdamW:
-    """AdamW that spares biases and norms from decay, with Muon for the convolutions of the network for tiny images."""
-    groups: list[dict[str, Any]] = [
-        {"params": chosen, "lr": rate, "weight_decay": weight_decay if decayed else 0.0}
-        for parameters, rate in ((list(backbone.parameters()), lr), (head, head_lr))
-        for decayed in (True, False)
-        if (chosen := [p for p in parameters if p.requires_grad and (p.ndim > 1) == decayed])
-    ]
-    if isinstance(backbone, SmallConvNet):
-        return Muon([{**group, "orthogonal": group["params"][0].ndim == 4} for group in groups])
-    return AdamW(groups, betas=BETAS, fused=head[0].device.type in ("cpu", "cuda"))
-
-
-def one_cycle(optimizer: Optimizer, steps: float) -> LambdaLR:
-    """A linear rise to the peak rate, and a linear fall. It suits any number of steps, even one."""
-    if math.isinf(steps):
-        raise LeaflightError("The default schedule needs an end. Set max_epochs or max_steps, or choose an optimiser.")
-    rise = max(1, round(WARM_UP_SHARE * steps))
-
-    def factor(step: int) -> float:
-        if step < rise:
-            return (step + 1) / rise
-        return max(0, (steps - step) / (steps + 1 - rise))
-
-    return LambdaLR(optimizer, factor)
-
-
-def freeze_wide_depthwise_kernels(backbone: nn.Module) -> None:
-    """On a CPU their gradients take a third of a step, for a few thousandths of the weights."""
-    for module in backbone.modules():
-        if isinstance(module, nn.Conv2d) and module.groups > 1 and module.kernel_size[0] > 3:
-            module.requires_grad_(False)
-
-
-def as_floats(images: Tensor) -> Tensor:
-    """Pixels from 0 to 1."""
-    return images / 255 if images.dtype == torch.uint8 else images
-
-
-def views(images: Tensor, mirror: bool, upside_down: bool) -> list[Tensor]:
-    """Views for test-time augmentation: the flips that keep the class, or else small shifts."""
-    flipped = [images, images.flip(3)] if mirror else [images]
-    if upside_down:
-        flipped += [view.flip(2) for view in flipped]
-    if len(flipped) > 1:
-        return flipped
-    height, width = images.shape[2:]
-    step = max(1, height // 28)
-    padded = F.pad(as_floats(images), [step] * 4, mode="replicate")
-    corners = [(step, step), (0, step), (2 * step, step), (step, 0), (step, 2 * step)]
-    return [padded[:, :, top : top + height, left : left + width] for top, left in corners]
+FROM_SCRATCH = Recipe(lr=1e-3, head_lr_factor=1, steps=1200, min_epochs=6, max_epochs=100)

@@ -1,8 +1,11 @@
 """The convolutional network for tiny images."""
 
 import math
+from dataclasses import replace
 
 from torch import nn
+
+from leaflight.models.recipe import FROM_SCRATCH
 
 
 class SmallConvNet(nn.Sequential):
@@ -15,6 +18,8 @@ class SmallConvNet(nn.Sequential):
     """
 
     from_scratch = replayable = True
+    # Smoothing spares it a sixth of its mistakes.
+    scratch_recipe = replace(FROM_SCRATCH, optimizer="muon", lr=3e-2, label_smoothing=0.1, min_epochs=4)
 
     def __init__(self, *, image_size: int, pretrained: bool, width: int = 32) -> None:
         # Halving the image in the first convolution spares the work of a layer at full size.

@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from leaflight.evaluation import curves
-from leaflight.evaluation.predictions import Predictions
+from leaflight.evaluation.predictions import Mistake, Predictions
 from leaflight.evaluation.scores import HEADLINES, confusion
-from leaflight.inference.mistakes import Mistake
 from leaflight.report.charts import COLOURS, Chart, line_chart
 from leaflight.report.page import write_page
-from leaflight.report.verdict import verdict
+from leaflight.report.verdict import kept_sentence, verdict
 
 MOST_MATRIX_CLASSES = 24
 MOST_CONFUSED_PAIRS = 20
@@ -22,21 +21,27 @@ def write_run_report(
     path: Path,
     scores: dict[str, Any],
     validation: Predictions,
-    training: Predictions,
+    training: Predictions | None,
     histories: list[pd.DataFrame],
     mistakes: list[Mistake],
     data_lines: list[str],
+    own: dict[str, Any],
 ) -> None:
-    """Write `report.html`. `training` is a sample of training rows, and `histories` has each fold's epochs."""
+    """Write `report.html`. `training` is a sample of training rows, `histories` has each fold's epochs,
+    and `own` the user's metrics.
+    """
+    shown = {"Validation": validation, "Training sample": training}
     write_page(
         path,
         "run.html",
         sentences=verdict(scores, validation),
         scores=scores,
+        own=own,
+        kept=kept_sentence(scores),
         titles={name: title for name, title in HEADLINES.items() if name in scores["intervals"]},
         learning_curves=learning_curves(histories),
         class_curves=class_curves(validation, scores["per_class"]),
-        confusions={"Validation": confusion_view(validation), "Training sample": confusion_view(training)},
+        confusions={name: confusion_view(each) for name, each in shown.items() if each},
         mistakes=mistakes,
         data_lines=data_lines,
     )
@@ -57,7 +62,7 @@ def learning_curves(histories: list[pd.DataFrame]) -> list[Chart]:
             },
         )
         for name, title in (("loss", "Loss"), ("accuracy", "Accuracy"), ("auc", "Mean ROC AUC"))
-        if f"train_{name}" in history
+        if f"train_{name}" in history or f"val_{name}" in history
     ]
 
 

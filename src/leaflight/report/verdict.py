@@ -27,6 +27,8 @@ def verdict(scores: dict[str, Any], validation: Predictions) -> list[str]:
             f"Its weakest class is “{weakest}”, with an F1 of {row['f1']:.2f}: "
             f"it finds {round(row['recall'] * row['support']):,} of its {row['support']:,} images."
         )
+    if "train" not in scores:
+        return sentences
     trained = scores["train"]["accuracy"]
     # The training score comes from a sample, so it has noise of its own.
     noise = 2 * np.sqrt(trained * (1 - trained) / scores["train"]["images"])
@@ -37,3 +39,12 @@ def verdict(scores: dict[str, Any], validation: Predictions) -> list[str]:
     else:
         advice = "which shows neither overfitting nor underfitting"
     return [*sentences, f"On training images it scores {trained:.1%}, {advice}."]
+
+
+def kept_sentence(scores: dict[str, Any]) -> str:
+    """Which epoch's weights the run kept, and why."""
+    best, trained = scores["best_epoch"], scores["epochs"]
+    if not isinstance(best, list):
+        return f"Kept epoch {best} of {trained}, the best by {scores['monitor']}."
+    each = ", ".join(f"{kept} of {count}" for kept, count in zip(best, trained, strict=True))
+    return f"The folds kept epochs {each}, the best by {scores['monitor']}."

@@ -1,6 +1,6 @@
-"""Weights & Biases. Importing this package imports wandb, so the rest of leaflight does that only on request."""
+"""Weights & Biases. wandb itself is imported only once a run is logged there."""
 
 from leaflight.tracking.dashboard import Dashboard
-from leaflight.tracking.logger import wandb_logger
+from leaflight.tracking.logger import ResilientLogger
 
-__all__ = ["Dashboard", "wandb_logger"]
+__all__ = ["Dashboard", "ResilientLogger"]

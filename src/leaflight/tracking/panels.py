@@ -8,9 +8,8 @@ import numpy as np
 import wandb
 
 from leaflight.evaluation import curves
-from leaflight.evaluation.predictions import Predictions
+from leaflight.evaluation.predictions import Mistake, Predictions
 from leaflight.evaluation.scores import confusion, headlines
-from leaflight.inference.mistakes import Mistake
 from leaflight.spreadsheet import escape
 
 # W&B cuts a chart's table off at 10,000 rows.

@@ -1,21 +1,23 @@
 """Keep a run's best and latest checkpoints, so that an interruption costs one epoch, or a few very short ones."""
 
 import math
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
 from leaflight import runs
-from leaflight.errors import LeaflightError, some
+from leaflight.errors import LeaflightError
 from leaflight.models import checkpoint as stored
-from leaflight.models import progressive
+from leaflight.models.callbacks.progressive import ProgressiveResizing
+from leaflight.models.description import describe
 from leaflight.spreadsheet import write_csv
 from leaflight.storage import atomic_write
+from leaflight.training.monitor import higher_is_better, require_monitors, unknown_score
 
 TRAINING_STATE = {"optimizer_states", "lr_schedulers", "callbacks", "current_model_state", "averaging_state"}
 # Saving the default backbone takes as long as several steps on shrunken images.
@@ -23,10 +25,10 @@ STEPS_BETWEEN_EARLY_SAVES = 32
 
 
 class BestAndLast(Checkpoint):
-    """After each epoch, writes `model.ckpt` if the model's `monitor` improved, `last.ckpt` and `history.csv`.
+    """After each epoch, writes `last.ckpt`, `model.ckpt` if the model's `monitor` improved, and `history.csv`.
 
-    Lightning's `ModelCheckpoint` is not used, because its writes are not atomic across file systems and it swallows
-    some errors.
+    Epochs are compared only with others at the same image size, and the latest size wins. Lightning's `ModelCheckpoint`
+    is not used, because its writes are not atomic across file systems and it swallows some errors.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -34,13 +36,25 @@ class BestAndLast(Checkpoint):
         self.history: list[dict[str, float]] = []
         self.best_epoch = 0
         self.best_cost = math.inf
+        self.best_side: int | None = None
         self.stopped_early = False
+        self.random_states: dict[str, torch.Tensor] = {}
+        self._sign = 1
+
+    @property
+    def state_key(self) -> str:
+        return "leaflight.RunFolder"
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("history", "best_epoch", "best_cost", "stopped_early")}
+        names = ("history", "best_epoch", "best_cost", "best_side", "stopped_early", "random_states")
+        return {name: getattr(self, name) for name in names}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         vars(self).update(state_dict)
+
+    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self._sign = -1 if higher_is_better(trainer, pl_module) else 1
+        require_monitors(trainer, pl_module)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         trainer.should_stop |= self.stopped_early
@@ -48,67 +62,81 @@ class BestAndLast(Checkpoint):
         for config in trainer.lr_scheduler_configs:
             if config.reduce_on_plateau and self.history and config.monitor in self.history[-1]:
                 config.scheduler.step(self.history[-1][config.monitor])  # type: ignore[arg-type]
-
-    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # With a seed for each epoch, a resumed run draws the same augmentation and dropout as an unbroken one.
-        data: Any = trainer.datamodule  # type: ignore[attr-defined]
-        entropy = [data.seed, data.fold, trainer.current_epoch, trainer.global_rank]
-        torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+        # A resumed run then draws the same augmentation and dropout as an unbroken one.
+        for kind, generator in _generators(trainer).items():
+            if kind in self.random_states:
+                generator.set_state(self.random_states[kind].cpu())
 
     def on_train_batch_end(self, trainer: Trainer, *step: Any) -> None:
         # Lightning validates a part of an epoch when it is asked to stop, but not when its steps run out.
         trainer.should_stop |= trainer.global_step == trainer.max_steps
 
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         epoch = trainer.current_epoch + 1
-        validated = epoch % (trainer.check_val_every_n_epoch or 1) == 0 and trainer.enable_validation
+        is_due = epoch % (trainer.check_val_every_n_epoch or 1) == 0
+        validated = is_due and trainer.enable_validation and pl_module.last_validation is not None
         scores = {
             name: float(value)
             for name, value in trainer.callback_metrics.items()
-            if validated or not name.startswith("val_")
+            if (validated or not name.startswith("val_")) and name != "train_loss_step"
         }
-        self.history.append({"epoch": epoch, **scores})
+        resizing = next((each for each in trainer.callbacks if isinstance(each, ProgressiveResizing)), None)  # type: ignore[attr-defined]
+        self.history.append({"epoch": epoch, **scores, **({"image_size": resizing.side} if resizing else {})})
         self.stopped_early = trainer.should_stop and trainer.global_step != trainer.max_steps
-        cost = self._cost(pl_module.hparams["monitor"], scores) if validated else math.inf
-        if _is_early_and_brief(trainer, pl_module):
-            self.write_history(trainer)
-            return
-        # A tie goes to the later epoch, which has learnt more.
-        if is_best := cost <= self.best_cost:
-            self.best_epoch, self.best_cost = epoch, cost
-        self._save(trainer, is_best)
+        cost = self._cost(pl_module.recipe.monitor, scores) if validated else math.inf
+        side = resizing.side if resizing and resizing.is_shrunken else None
+        if side is None or not _is_brief(trainer):
+            # A tie goes to the later epoch, which has learnt more.
+            if is_best := cost <= self.best_cost or side != self.best_side:
+                self.best_epoch, self.best_cost, self.best_side = epoch, cost, side
+            self._save(trainer, is_best)
         self.write_history(trainer)
+
+    def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        describe(pl_module, checkpoint)  # In case a subclass's own hook does not call the classifier's.
 
     def write_history(self, trainer: Trainer) -> None:
         if trainer.is_global_zero:
             write_csv(pd.DataFrame(self.history), self.folder / runs.HISTORY)
 
+    def repair_best(self, last: dict[str, Any]) -> None:
+        """Write `model.ckpt` from the latest checkpoint, if that is the best: a run may be killed between the two."""
+        state = last.get("callbacks", {}).get(self.state_key)
+        if state and state["best_epoch"] == state["history"][-1]["epoch"]:
+            self._save_best(last)
+        elif not (self.folder / runs.MODEL).is_file():
+            raise LeaflightError(f"{self.folder / runs.MODEL} is gone, and with it the run's best epoch. Start afresh.")
+
     def _cost(self, monitor: str, scores: dict[str, float]) -> float:
         if monitor == "val_auc" and monitor not in scores:
-            monitor = "val_log_loss"  # Validation images of a single class have no AUC.
+            return scores["val_calibrated_log_loss"]  # Validation images of a single class have no AUC.
         if monitor not in scores:
-            raise LeaflightError(f"--model.monitor is {monitor}, but the logged scores are {some(scores, 20)}.")
-        return scores[monitor] if "loss" in monitor or "error" in monitor else -scores[monitor]
+            raise unknown_score("--model.monitor", monitor, list(scores))
+        return math.inf if math.isnan(scores[monitor]) else self._sign * scores[monitor]
 
     def _save(self, trainer: Trainer, is_best: bool) -> None:
-        if not trainer.is_global_zero:
-            # Every process takes part, but only the first writes.
-            trainer.save_checkpoint(self.folder / runs.LAST, weights_only=False)
-            return
-        with atomic_write(self.folder / runs.LAST) as partial:
+        self.random_states = {kind: generator.get_state() for kind, generator in _generators(trainer).items()}
+        path = self.folder / runs.LAST
+        # Every process takes part, but only the first writes.
+        with atomic_write(path) if trainer.is_global_zero else nullcontext(path) as partial:
             trainer.save_checkpoint(partial, weights_only=False)
+        self.random_states = {}
+        if is_best and trainer.is_global_zero:
             # Cut from the whole checkpoint, since a weights-only save bypasses callbacks such as weight averaging.
-            # It lands first, so that `last.ckpt` never speaks of a best epoch that was not saved.
-            if is_best:
-                whole = torch.load(partial, map_location="cpu", weights_only=False, mmap=True)
-                stored.write({key: whole[key] for key in whole if key not in TRAINING_STATE}, self.folder / runs.MODEL)
-                del whole  # A mapped file cannot be renamed everywhere.
+            self._save_best(torch.load(path, map_location="cpu", weights_only=False, mmap=True))
+
+    def _save_best(self, whole: dict[str, Any]) -> None:
+        stored.write({key: whole[key] for key in whole if key not in TRAINING_STATE}, self.folder / runs.MODEL)
 
 
-def _is_early_and_brief(trainer: Trainer, model: Any) -> bool:
-    """Whether this is a short epoch on shrunken images, which is worth neither keeping nor resuming from."""
-    if not model.hparams["progressive"] or trainer.should_stop:
-        return False
-    shrunken = progressive.side_at(trainer, trainer.global_step - 1, model.image_size) < model.image_size
+def _generators(trainer: Trainer) -> dict[str, torch.Generator]:
+    device, generators = trainer.strategy.root_device, {"cpu": torch.default_generator}
+    if device.type == "cuda":
+        generators["cuda"] = torch.cuda.default_generators[device.index or 0]
+    return generators
+
+
+def _is_brief(trainer: Trainer) -> bool:
+    """Whether an epoch on shrunken images is so short that it is worth neither keeping nor resuming from."""
     epoch_steps = trainer.num_training_batches / trainer.accumulate_grad_batches
-    return shrunken and trainer.global_step % STEPS_BETWEEN_EARLY_SAVES >= epoch_steps
+    return not trainer.should_stop and trainer.global_step % STEPS_BETWEEN_EARLY_SAVES >= epoch_steps

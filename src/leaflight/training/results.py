@@ -1,7 +1,7 @@
-"""Turn trained models into a run's results: calibration, scores, the submission and the report."""
+"""Turn the outcomes of a run's models into its results: calibration, scores, the submission and the report."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,24 +10,18 @@ import pandas as pd
 import torch
 
 from leaflight import runs
-from leaflight.data.imageset import ImageSet
-from leaflight.data.module import ImageDataModule
-from leaflight.evaluation.calibration import Calibration
-from leaflight.evaluation.predictions import Predictions
-from leaflight.evaluation.scores import headlines, score
+from leaflight.evaluation.calibration import Calibration, cross_fit
+from leaflight.evaluation.predictions import Mistake, Predictions
+from leaflight.evaluation.scores import headlines, own_scores, score
 from leaflight.evaluation.submission import fill_submission
 from leaflight.evaluation.uncertainty import score_with_uncertainty
-from leaflight.inference.held_out import calibrated, calibration_options, out_of_fold
-from leaflight.inference.mistakes import Mistake, worst_mistakes
-from leaflight.inference.predictor import Predictor
+from leaflight.inference.mistakes import Picture, worst_mistakes
 from leaflight.models import checkpoint as stored
+from leaflight.models.classifier import ImageClassifier
 from leaflight.report.run import write_run_report
 from leaflight.spreadsheet import write_csv
 from leaflight.storage import write_text
-from leaflight.training.intake import Intake
-
-# Training scores come from a sample of about this many pixels: enough to show overfitting, at little cost.
-TRAIN_SAMPLE_PIXELS = 200 * 224**2
+from leaflight.training.outcome import Outcome
 
 
 @dataclass(frozen=True)
@@ -45,53 +39,80 @@ class Results:
     mistakes: list[Mistake]
 
 
-def conclude(out: Path, predictor: Predictor, folds: list[ImageDataModule], folders: list[Path]) -> Results:
-    """Calibrate a run's models on their held-out images, and write its results. Every process must call this.
+def full_scores(predictions: Predictions, model: ImageClassifier) -> dict[str, Any]:
+    """The built-in scores with their intervals, and the model's own metrics."""
+    scores = score_with_uncertainty(predictions)
+    own = own_scores(model.configure_metrics(), predictions)
+    return scores | {f"own_{name}" if name in scores else name: value for name, value in own.items()}
+
+
+def finish_run(out: Path, outcomes: list[Outcome], model: ImageClassifier, *, write: bool) -> Results:
+    """Calibrate on the held-out images, score, and write the results.
 
     Args:
         out: The run folder.
-        predictor: The best model of each fold; a plain run is one fold.
-        folds: Each model's data.
-        folders: Where each model's checkpoint and history are.
+        outcomes: Those of each fold; a plain run is one fold.
+        model: One of the run's models, which gets the calibration.
+        write: Whether this is the process that writes.
     """
-    data, held_out = folds[0], [fold.parts.val for fold in folds]
-    intake = Intake.of(data)
-    raw = out_of_fold(predictor, held_out)
-    validation = calibrated(predictor.models[0], raw)
-    calibration = Calibration.fit(raw, **calibration_options(predictor.models[0]))
-    for model in predictor.models:
-        model.temperature.fill_(calibration.temperature)
-        model.thresholds.copy_(torch.from_numpy(calibration.thresholds.astype(np.float32)))
-    training = Predictor(predictor.models[:1], predictor.strategy).predict_set(_sample(data.parts.train))
-    scores = score_with_uncertainty(validation)
-    scores["task"] = data.task
-    scores["train"] = {**headlines(score(training)), "images": len(training)}
-    if data.parts.test:
-        scores["test"] = score_with_uncertainty(predictor.predict_set(data.parts.test))
-    submitted = predictor.predict_set(intake.to_submit) if intake.to_submit else None
-    results = Results(scores, validation, worst_mistakes(validation, predictor.models, held_out))
-    if not predictor.strategy.is_global_zero:
+    raw = Predictions.concatenate([outcome.validation for outcome in outcomes])
+    wanted = {"temperature": model.recipe.calibrate, "thresholds": model.recipe.tune_thresholds}
+    # Each row is scored with a calibration that was fitted on other rows.
+    calibration, validation = Calibration.fit(raw, **wanted), cross_fit(raw, **wanted)
+    model.temperature.fill_(calibration.temperature)
+    model.thresholds.copy_(torch.from_numpy(calibration.thresholds.astype(np.float32)))
+
+    scores = {**full_scores(validation, model), "task": model.labels.task, "monitor": model.recipe.monitor}
+    for name in ("best_epoch", "epochs"):
+        each = [getattr(outcome, name) for outcome in outcomes]
+        scores[name] = each if len(each) > 1 else each[0]
+    if training := _ensemble([outcomes[0].training], calibration):
+        scores["train"] = {**headlines(score(training)), "images": len(training)}
+    if test := _ensemble([outcome.test for outcome in outcomes], calibration):
+        scores["test"] = full_scores(test, model)
+    results = Results(scores, validation, worst_mistakes(validation, _pictures(outcomes)))
+    if not write:
         return results
 
-    for folder in folders:
-        _store_calibration(folder / runs.MODEL, calibration)
+    summary = outcomes[0].summary
+    for outcome in outcomes:
+        _store_calibration(outcome.folder / runs.MODEL, calibration)
     write_csv(validation.to_frame(), out / runs.VALIDATION)
     write_text(out / runs.METRICS, json.dumps(scores, indent=2, ensure_ascii=False))
-    if submitted:
+    if submitted := _ensemble([outcome.submitted for outcome in outcomes], calibration):
         # Not through `write_csv`: a competition wants its ids exactly as it gave them.
-        submission = fill_submission(data.layout.sample_submission, submitted)
+        submission = fill_submission(summary.sample_submission, submitted)
         write_text(out / runs.SUBMISSION, submission.to_csv(index=False, lineterminator="\n"))
-    if intake.skipped:
-        write_csv(pd.DataFrame(intake.skipped, columns=["id", "reason"]), out / runs.SKIPPED)
-    histories = [pd.read_csv(folder / runs.HISTORY) for folder in folders]
-    write_run_report(out / runs.REPORT, scores, validation, training, histories, results.mistakes, intake.lines)
-    runs.mark(out, folds=len(folds), finished=True)
+    if summary.skipped:
+        write_csv(pd.DataFrame(summary.skipped, columns=["id", "reason"]), out / runs.SKIPPED)
+    histories = [pd.read_csv(outcome.folder / runs.HISTORY) for outcome in outcomes]
+    own = {
+        name: scores[name]
+        for name in map(str, model.configure_metrics())
+        if name not in headlines(scores) and name in scores
+    }
+    write_run_report(out / runs.REPORT, scores, validation, training, histories, results.mistakes, summary.lines, own)
+    runs.mark(out, folds=len(outcomes), finished=True)
     return results
 
 
-def _sample(images: ImageSet) -> ImageSet:
-    count = max(100, TRAIN_SAMPLE_PIXELS // images.preprocessing.size**2)
-    return images.take(np.sort(np.random.default_rng(0).permutation(len(images))[:count]))
+def _ensemble(raw: list[Predictions | None], calibration: Calibration) -> Predictions | None:
+    """The mean of the models' calibrated probabilities, as `Predictor` takes it."""
+    members = [calibration.apply(each) for each in raw if each]
+    if not members:
+        return None
+    probabilities = np.mean([member.probabilities for member in members], axis=0)
+    decisions = members[0].labels.decide(probabilities, calibration.thresholds)
+    return replace(members[0], probabilities=probabilities, decisions=decisions, folds=None)
+
+
+def _pictures(outcomes: list[Outcome]) -> dict[int, Picture]:
+    starts = np.cumsum([0, *(len(outcome.validation) for outcome in outcomes)]).tolist()
+    return {
+        start + row: picture
+        for start, outcome in zip(starts, outcomes, strict=False)
+        for row, picture in outcome.pictures.items()
+    }
 
 
 def _store_calibration(path: Path, calibration: Calibration) -> None:

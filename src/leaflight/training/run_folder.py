@@ -7,20 +7,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
-from lightning import LightningModule, Trainer
+from lightning import Trainer
 
 from leaflight import runs
 from leaflight.data.module import ImageDataModule
 from leaflight.errors import LeaflightError
-from leaflight.inference.predictor import Predictor
 from leaflight.models import checkpoint as stored
 from leaflight.models.classifier import ImageClassifier
-from leaflight.storage import refuse_inside, require_space, write_text
+from leaflight.models.modes import evaluating
+from leaflight.models.training_data import with_images
+from leaflight.report.verdict import kept_sentence
+from leaflight.storage import refuse_inside, require_space
+from leaflight.tracking.dashboard import dashboard_of, logger_of
 from leaflight.training.checkpoints import BestAndLast
-from leaflight.training.config import resolved_config
-from leaflight.training.intake import Intake
-from leaflight.training.results import Results, conclude
+from leaflight.training.config import resolved_config, write_config
+from leaflight.training.handover import Handover
+from leaflight.training.outcome import Outcome, predict_outcome
+from leaflight.training.results import Results, finish_run
+from leaflight.training.summary import DataSummary
 
 log = logging.getLogger("leaflight")
 
@@ -28,11 +32,11 @@ log = logging.getLogger("leaflight")
 class RunFolder(BestAndLast):
     """Writes a run folder: checkpoints while training, then the calibrated model, scores, submission and report.
 
-    It needs an `ImageClassifier` and an `ImageDataModule`. When `fit` returns, the model holds its best weights, and
-    `results` the scores.
+    It needs an `ImageClassifier`, and an `ImageDataModule` or any training and validation loaders. When `fit` returns,
+    the model holds its best weights, and `results` the scores.
 
     Args:
-        out: The folder. It must not hold an earlier run, unless that is resumed.
+        out: The folder. It must not hold an earlier run, unless that is unfinished and resumed.
         resume: Continue the run in `out`. Pass `ckpt_path=callback.resume_from` to `Trainer.fit`.
         config: Settings to record in `config.yaml` beside those that are read from the Trainer, model and data.
     """
@@ -40,14 +44,16 @@ class RunFolder(BestAndLast):
     def __init__(
         self, out: str | os.PathLike[str], *, resume: bool = False, config: Mapping[str, Any] | None = None
     ) -> None:
-        super().__init__(Path(out))
-        self.out, self.resume, self.config = Path(out), resume, config
-        self.results: Results | None = None
-        self._concluded = False
+        self.out, self.resume, self.config = Path(out).expanduser(), resume, config
+        super().__init__(self.out)
+        self._handover = Handover()
+        self._summary = DataSummary()
+        self._is_finished = False
 
     @property
-    def state_key(self) -> str:
-        return "leaflight.RunFolder"
+    def results(self) -> Results | None:
+        """What the run found, once it is finished."""
+        return self._handover.get()
 
     @property
     def resume_from(self) -> Path | None:
@@ -55,69 +61,113 @@ class RunFolder(BestAndLast):
         last = self.folder / runs.LAST
         return last if self.resume and last.is_file() else None
 
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
         if stage != "fit":
             return
-        _, data = _parts_of(trainer)
-        if data.root is not None:
-            refuse_inside(self.out, data.root)
+        if not isinstance(pl_module, ImageClassifier):
+            raise LeaflightError(f"RunFolder needs an ImageClassifier, and this is a {type(pl_module).__name__}.")
+        data = trainer.datamodule  # type: ignore[attr-defined]
+        if not isinstance(data, ImageDataModule) and not trainer.enable_validation:
+            raise LeaflightError("RunFolder needs validation images: trainer.fit(model, train_loader, val_loader).")
+        if trainer.max_epochs == 0 or trainer.max_steps == 0 or trainer.limit_train_batches == 0:
+            raise LeaflightError("No epoch would be trained. Check the Trainer's max_epochs, max_steps and limits.")
         if trainer.is_global_zero:
-            runs.refuse_occupied(self.out, resume=self.resume)
-        self._concluded = False
+            require_writable(self.out, data, resume=self.resume)
+        self.restore_layers(pl_module, repair=trainer.is_global_zero)
+        self._is_finished = False
 
-    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        model, data = _parts_of(trainer)
-        prints = data.parts.fingerprints
-        # Only weights that were trained on another split can have seen validation images that this one holds out.
-        earlier = np.setdiff1d(model.provenance.trained_on, prints["train"])
-        if seen := int(np.isin(prints["val"], earlier).sum()):
+    def restore_layers(self, model: ImageClassifier, *, repair: bool = False) -> None:
+        """Check the checkpoint of a resumed run, and build the layers from it, so that nothing is downloaded."""
+        if self.resume_from:
+            last = stored.read(self.resume_from)
+            model.build_for(stored.Record.of(last))
+            if repair:
+                self.repair_best(last)
+        elif self.resume and (self.folder / runs.MODEL).is_file():
             raise LeaflightError(
-                f"These weights were trained on {seen:,} images that are now held out for validation, so the scores "
-                "would be too good. Keep the earlier run's data, seed and shares, or start afresh."
+                f"{self.folder} has no {runs.LAST}, so it cannot be resumed. "
+                f"To train on from its weights, give --ckpt_path {self.folder / runs.MODEL} with a new --out."
             )
-        model.provenance = model.provenance.after_training(vars(data.preprocessing), data.flips, prints)
-        intake = Intake.of(data)
+
+    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        super().on_fit_start(trainer, pl_module)
+        if self.resume_from and not self.history:
+            raise LeaflightError(f"To resume {self.out}, pass ckpt_path=callback.resume_from to Trainer.fit.")
+        data = trainer.datamodule  # type: ignore[attr-defined]
+        if isinstance(data, ImageDataModule):
+            _refuse_seen(pl_module, data)
+            pl_module.provenance = with_images(pl_module.provenance, data)
+            self._summary = DataSummary.of(data)
+        config = resolved_config(trainer, pl_module, self.config)
+        if dashboard := dashboard_of(trainer):
+            dashboard.run_config = config
         if not trainer.is_global_zero:
             return
-        if data.fold == 0:
-            log.info("\n".join(intake.lines))
-        runs.mark(self.out, folds=data.folds, finished=False)
+        runs.mark(self.out, folds=config["folds"], finished=False)
         for litter in self.out.rglob(".*.partial"):
             litter.unlink()
-        if data.fold == 0:
-            config = resolved_config(trainer, model, data, self.config)
-            write_text(self.out / runs.CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+        if getattr(data, "fold", 0) == 0:
+            log.info("\n".join(self._summary.lines))
+            write_config(config, self.out / runs.CONFIG)
         # The best weights, and the latest with Adam's two moments twice over, since the old file outlives the write.
-        require_space(self.out, sum(p.nbytes * (7 if p.requires_grad else 3) for p in model.parameters()))
+        require_space(self.out, sum(p.nbytes * (7 if p.requires_grad else 3) for p in pl_module.parameters()))
 
-    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._conclude(trainer)
+    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
+        self._finish_with_best(trainer, pl_module)
 
-    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
         # Lightning skips the training hooks when a resumed run has no epoch left.
-        if not self._concluded:
-            pl_module.to(trainer.strategy.root_device)
-            self._conclude(trainer)
+        if not self._is_finished:
+            self._finish_with_best(trainer, pl_module.to(trainer.strategy.root_device))
             pl_module.cpu()
 
-    def finish(self, trainer: Trainer, model: ImageClassifier, data: ImageDataModule) -> None:
+    def finish(self, trainer: Trainer, model: ImageClassifier, data: Any) -> None:
         """Write the results, once the model holds its best weights."""
-        self.results = conclude(self.out, Predictor([model], trainer.strategy), [data], [self.folder])
+        results = finish_run(self.out, [self._outcome(trainer, model)], model, write=trainer.is_global_zero)
+        self._handover.put(results, is_first_child=trainer.local_rank == 0)
+        if trainer.is_global_zero:
+            show_results(trainer, logger_of(trainer), self.out, results)
 
-    def _conclude(self, trainer: Trainer) -> None:
-        model, data = _parts_of(trainer)
+    def _outcome(self, trainer: Trainer, model: ImageClassifier) -> Outcome:
+        kept = {"folder": self.folder, "best_epoch": self.best_epoch, "epochs": int(self.history[-1]["epoch"])}
+        return predict_outcome(trainer, model, self._summary, **kept)
+
+    def _finish_with_best(self, trainer: Trainer, model: ImageClassifier) -> None:
         if not self.history:
             raise LeaflightError("No epoch was trained, so there are no results. Check the Trainer's limits.")
-        self._concluded = True
+        self._is_finished = True
         self.write_history(trainer)
         best = stored.read(self.folder / runs.MODEL)["state_dict"] if trainer.is_global_zero else {}
         model.load_state_dict(trainer.strategy.broadcast(best))
-        self.finish(trainer, model.eval(), data)
-        model.train()
+        trainer.validating = True  # Hooks must treat these batches as they did those of validation.
+        try:
+            with evaluating(model):
+                self.finish(trainer, model, trainer.datamodule)  # type: ignore[attr-defined]
+        finally:
+            trainer.training = True
 
 
-def _parts_of(trainer: Trainer) -> tuple[ImageClassifier, ImageDataModule]:
-    model, data = trainer.lightning_module, getattr(trainer, "datamodule", None)
-    if not isinstance(model, ImageClassifier) or not isinstance(data, ImageDataModule):
-        raise LeaflightError("RunFolder needs trainer.fit(an ImageClassifier, datamodule=an ImageDataModule).")
-    return model, data
+def require_writable(out: Path, data: Any, *, resume: bool) -> None:
+    """Refuse a run folder that lies in the data, or in which something would be lost."""
+    if isinstance(data, ImageDataModule) and data.root is not None:
+        refuse_inside(out, data.root)
+    runs.refuse_occupied(out, resume=resume)
+
+
+def show_results(trainer: Trainer, logger: Any, out: Path, results: Results) -> None:
+    """Say which epoch was kept, and fill the W&B dashboard if there is one."""
+    log.info(kept_sentence(results.scores))
+    if logger and (dashboard := dashboard_of(trainer)):
+        dashboard.show_scores(logger, results.scores, results.validation, trainer.global_step)
+        dashboard.send_run(logger, out, results.scores, results.mistakes, trainer.global_step)
+
+
+def _refuse_seen(model: ImageClassifier, data: ImageDataModule) -> None:
+    prints = data.parts.fingerprints
+    # Only weights that were trained on another split can have seen validation images that this one holds out.
+    earlier = np.setdiff1d(model.provenance.trained_on, prints["train"])
+    if seen := int(np.isin(prints["val"], earlier).sum()):
+        raise LeaflightError(
+            f"These weights were trained on {seen:,} images that are now held out for validation, so the scores "
+            "would be too good. Keep the earlier run's data, seed and shares, or start afresh."
+        )

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, ImageProcessingMixin
 
-from leaflight import LeaflightError
+from leaflight import LeaflightError, Recipe
 
 Pooling = Literal["first", "mean", "both"]
 # These settings can name code on the hub, or describe a head that is not built.
@@ -58,6 +58,8 @@ class HuggingFaceBackbone(nn.Module):
         if "pixel_values" not in parameters or not (self.mean and self.std):
             raise LeaflightError(f"{model!r} is not a vision model, or states no `mean` and `std` for its pixels.")
         self.pooling = pooling
+        # A transformer forgets what it knew at a convolutional network's rate.
+        self.recipe = Recipe() if hasattr(self.network.config, "hidden_sizes") else Recipe(lr=5e-5)
         self.call_options = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in parameters else {}
         self.saved_options = {
             "model": model,

@@ -109,10 +109,10 @@ class _Split:
         self.data, parts = data, data.parts
         self.parts = {name: images for name in ("train", "val", "test") if (images := getattr(parts, name))}
         self.targets = self.parts["train"].manifest.targets
-        self.labels = replace(data.labels, allow_empty=not self.targets.any(axis=1).all())
+        self.labels = data.labels.for_targets(self.targets)
         batches = Batches(parts.train, data.labels.loss_targets(self.targets))
-        options = data.options["sampler_options"] or {}
-        self.resampling = first_epoch(batches, data.labels, data.options["sampler"], options, data.seed)
+        options = data.options.sampler_options or {}
+        self.resampling = first_epoch(batches, data.labels, data.options.sampler, options, data.seed)
 
     def fit_all(self, described: dict[ImageSet, Features]) -> Iterator[tuple[str, dict[str, Predictions]]]:
         """Each baseline's name, and its predictions for each part."""

@@ -1,12 +1,15 @@
 """Progressive resizing: most steps of a run see small images, and the last ones see them at full size."""
 
+from typing import Any
+
 import torch
 from lightning import Trainer
 from lightning.pytorch.callbacks import EarlyStopping, Timer
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.hooks import RemovableHandle
 
-from leaflight.models.recipe import as_floats
+from leaflight.models.callbacks.step_hooks import StepHooks
 
 # Each scale, and the share of the run until which it holds. Together they cost two fifths of full size throughout.
 SCALES = ((3 / 7, 1 / 3), (4 / 7, 2 / 3), (5 / 7, 13 / 15))
@@ -15,6 +18,36 @@ LEAST_SIDE, STRIDE = 96, 32
 MOST_EPOCHS = 20
 # How much of the lost resolution a random crop may win back, so that fine detail is learnt from the start.
 CROP_SHARE = 0.6
+
+
+class ProgressiveResizing(StepHooks):
+    """Shrinks images on their way into the normalisation, so that a step of the user's own gains too.
+
+    Validation has the size of the latest step, or the full size if the run is stopping, and logs it as `image_size`.
+
+    Attributes:
+        side: The side of the latest images.
+        is_shrunken: Whether they were shrunken.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_shrunken, self.side = False, 0
+
+    def attach(self, trainer: Trainer, model: Any) -> list[RemovableHandle]:
+        def shrink(module: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor]:
+            (images,) = inputs
+            self.side = full_side = images.shape[-1]
+            if images.shape[-2] == full_side and (trainer.training or not trainer.should_stop):
+                self.side = side_at(trainer, trainer.global_step - (not trainer.training), full_side)
+            self.is_shrunken = self.side < full_side
+            return (shrunken(images, self.side, crop=trainer.training),)
+
+        return [model.normalisation.register_forward_pre_hook(shrink)] if trainer.state.fn == "fit" else []
+
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if trainer.state.fn == "fit":
+            pl_module.log("image_size", torch.tensor(float(self.side)))
 
 
 def suits(trainer: Trainer) -> bool:
@@ -38,7 +71,7 @@ def shrunken(images: Tensor, side: int, *, crop: bool) -> Tensor:
     if side == images.shape[-1]:
         return images
     if not crop:
-        return F.interpolate(as_floats(images), size=side, mode="bilinear")
+        return F.interpolate(images, size=side, mode="bilinear")
     draws = torch.rand(len(images), 3, 1, device=images.device)
     kept = 1 / (1 + draws[:, :1] * CROP_SHARE * (images.shape[-1] / side - 1))
     centres = (1 - kept) * (2 * draws[:, 1:] - 1)
@@ -46,4 +79,4 @@ def shrunken(images: Tensor, side: int, *, crop: bool) -> Tensor:
     # Half precision would move pixels by a visible amount.
     with torch.autocast(images.device.type, enabled=False):
         grid = F.affine_grid(matrices.float(), [*images.shape[:2], side, side], align_corners=False)
-        return F.grid_sample(as_floats(images).float(), grid, align_corners=False)
+        return F.grid_sample(images.float(), grid, align_corners=False).to(images.dtype)

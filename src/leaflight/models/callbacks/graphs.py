@@ -8,12 +8,49 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from lightning import Callback, Trainer
+from lightning.pytorch.strategies import SingleDeviceStrategy
 from torch import Tensor, nn
+
+from leaflight.data.loaders import first_loader
 
 # Recording costs a few steps, so it waits until this many in a row have been alike.
 STEADY_STEPS = 3
 # A graph keeps its activations' memory to itself, and steps that large keep the GPU busy without one.
 MOST_MEMORY_SHARE = 1 / 3
+
+
+class CudaGraphs(Callback):
+    """Replays the backbone in plain training steps: one pass and one update, on one GPU."""
+
+    def __init__(self) -> None:
+        self._passes: GraphedPasses | None = None
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self._passes = GraphedPasses() if _suits(trainer, pl_module) else None
+
+    def on_train_batch_start(self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int) -> None:
+        if self._passes and trainer.accumulate_grad_batches == 1:
+            self._passes.start_step(pl_module.backbone, look_again=batch_idx == 0)
+            pl_module.backbone_pass.replay = self._passes
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *step: Any) -> None:
+        pl_module.backbone_pass.replay = None
+
+    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
+        self._passes = pl_module.backbone_pass.replay = None  # Frees the recording's memory.
+
+    def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
+        if self._passes:
+            self.on_train_end(trainer, pl_module)
+
+
+def _suits(trainer: Trainer, model: Any) -> bool:
+    is_one_gpu = isinstance(trainer.strategy, SingleDeviceStrategy) and trainer.strategy.root_device.type == "cuda"
+    # A loader's thread that pins memory would abort a recording.
+    loaders = map(first_loader, (trainer.train_dataloader, trainer.val_dataloaders))
+    pins = any(getattr(loader, "pin_memory", False) and getattr(loader, "num_workers", 0) for loader in loaders)
+    return is_one_gpu and not pins and model.automatic_optimization and getattr(model.backbone, "replayable", False)
 
 
 class GraphedPasses:
@@ -24,19 +61,28 @@ class GraphedPasses:
         self._recorded: object = None
         self._latest: object = None
         self._repeats = 0
-        self._step = -1
+        self._is_first = False
+        self._modules: list[nn.Module] = []
+        self._parameters: list[nn.Parameter] = []
+        self._hooks: list[dict[int, Any]] = []
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return GraphedPasses, ()  # A recording belongs to one model's memory, so a copy starts without.
+    def start_step(self, backbone: nn.Module, *, look_again: bool) -> None:
+        """Walking the backbone would take a tenth of each step, so it is done once an epoch."""
+        self._is_first = True
+        if look_again or not self._modules:
+            self._modules, self._parameters = list(backbone.modules()), list(backbone.parameters())
+            self._hooks = [hooks for module in self._modules for hooks in _hook_tables(module)]
 
-    def __call__(self, backbone: nn.Module, images: Tensor, step: int) -> Tensor:
+    def __call__(self, backbone: nn.Module, images: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():
+            return backbone(images)
         # A second pass within a step would overwrite the activations of the first.
-        is_first, self._step = step != self._step, step
-        modules = _flattened(backbone)
-        parameters = dict.fromkeys(p for module in modules for p in module._parameters.values() if p is not None)
+        is_first, self._is_first = self._is_first, False
+        modules, parameters = self._modules, self._parameters
         trained = [parameter for parameter in parameters if parameter.requires_grad]
         is_plain = is_first and trained and torch.is_grad_enabled() and not images.requires_grad
-        if not is_plain or any(map(_needs_python, modules)):
+        # A replay would skip hooks, and timm's gradient checkpointing.
+        if not is_plain or any(self._hooks) or any(vars(module).get("grad_checkpointing") for module in modules):
             return backbone(images)
         autocast = {"enabled": torch.is_autocast_enabled("cuda"), "dtype": torch.get_autocast_dtype("cuda")}
         weights = [(parameter.data_ptr(), parameter.requires_grad) for parameter in parameters]
@@ -77,18 +123,16 @@ def _record(
     return replay
 
 
-def _flattened(root: nn.Module) -> list[nn.Module]:
-    """`modules()` without its names and nested generators, which would take a tenth of a step."""
-    modules = [root]
-    for module in modules:
-        modules += [child for child in module._modules.values() if child is not None]
-    return modules
-
-
-def _needs_python(module: nn.Module) -> bool:
-    """Whether a module has hooks, which a replay would skip, or timm's gradient checkpointing."""
-    hooks = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
-    return bool(hooks or vars(module).get("grad_checkpointing"))
+def _hook_tables(module: nn.Module) -> list[dict[int, Any]]:
+    """The live tables of a module's hooks, which the handle of a passing hook leads to."""
+    tables = []
+    for kind in ("forward", "forward_pre", "full_backward", "full_backward_pre"):
+        try:
+            with getattr(module, f"register_{kind}_hook")(lambda *arguments: None) as handle:
+                tables.append(handle.hooks_dict_ref())
+        except RuntimeError:  # It has a backward hook of the older kind.
+            tables.append({0: None})
+    return tables
 
 
 def _has_room(device: torch.device) -> bool:

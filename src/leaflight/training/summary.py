@@ -1,8 +1,9 @@
 """Look at all of a run's data before any training time is spent, and say what was found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from leaflight.data.imageset import ImageSet
 from leaflight.data.module import ImageDataModule
@@ -13,21 +14,25 @@ from leaflight.evaluation.submission import fill_submission
 
 
 @dataclass(frozen=True)
-class Intake:
+class DataSummary:
     """What a run reads.
 
     Attributes:
+        sample_submission: The data's, if it has one.
         to_submit: The decoded images of the sample submission, if one can be written.
         skipped: The id and the reason for each input that is left out.
         lines: What was found, for people to read.
     """
 
-    to_submit: ImageSet | None
-    skipped: list[tuple[str, str]]
-    lines: list[str]
+    sample_submission: pd.DataFrame | None = None
+    to_submit: ImageSet | None = None
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+    lines: list[str] = field(
+        default_factory=lambda: ["Data:    loaders of your own. Ids are the rows of their data sets."]
+    )
 
     @classmethod
-    def of(cls, data: ImageDataModule) -> "Intake":
+    def of(cls, data: ImageDataModule) -> "DataSummary":
         layout, parts, pool = data.layout, data.parts, data.pool
         notes, failures, to_submit = list(layout.notes), list(pool.failures), None
         if layout.sample_submission is not None and layout.test is not None:
@@ -55,7 +60,7 @@ class Intake:
             "Classes: " + some((f"{name} ({count:,})" for name, count in zip(data.classes, counts, strict=True)), 12),
             f"Split:   {split}" + (f" (in the first of {data.folds} folds)" if data.folds > 1 else ""),
         ]
-        return cls(to_submit, [*layout.skipped, *failures], lines + notes)
+        return cls(layout.sample_submission, to_submit, [*layout.skipped, *failures], lines + notes)
 
 
 def _submission_problem(data: ImageDataModule, images: ImageSet) -> str | None:

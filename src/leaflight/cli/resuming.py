@@ -1,0 +1,110 @@
+"""What `fit --ckpt_path` continues from, and holding the folder that it writes."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from leaflight import runs
+from leaflight.cli import configs
+from leaflight.cli.arguments import options_in
+from leaflight.errors import LeaflightError
+
+# The checkpoint holds the optimiser, the first weights and the generators, and the epochs so far rest on the split.
+KEPT_ON_RESUME = (
+    *("optimizer", "lr_scheduler", "seed_everything", "model.pretrained"),
+    *("data.seed", "data.val_share", "data.test_share", "data.group_"),
+)
+
+
+@dataclass(frozen=True)
+class EarlierRun:
+    """The run that `--ckpt_path` names by its folder or its `last.ckpt`."""
+
+    folder: Path
+    folds: int
+    is_finished: bool
+
+    @classmethod
+    def named_in(cls, arguments: list[str]) -> "EarlierRun | None":
+        """Found before the rest is parsed, since its settings come first, so that the command line beats them."""
+        if not (named := dict(options_in(arguments)).get("--ckpt_path")):
+            return None
+        path = Path(named).expanduser()
+        folder = path.parent if path.name == runs.LAST else path
+        marker = runs.read_marker(folder)
+        return cls(folder, marker["folds"], bool(marker["finished"])) if marker else None
+
+    @property
+    def config_arguments(self) -> list[str]:
+        return ["--config", str(self.folder / runs.CONFIG)] if (self.folder / runs.CONFIG).is_file() else []
+
+    @property
+    def has_only_weights(self) -> bool:
+        """Whether it is finished and has lost a `last.ckpt`, so that only its best weights can train on."""
+        return self.is_finished and not all(
+            path.with_name(runs.LAST).is_file() for path in runs.checkpoints(self.folder)
+        )
+
+    def changes(self, settings: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
+        """Each option that is now set to another value than the run recorded, with both values."""
+        if not self.config_arguments:
+            return {}
+        before = configs.flat(configs.read(self.folder / runs.CONFIG))
+        return {
+            name: (before.get(name), value)
+            for name, value in configs.flat(settings).items()
+            if value not in (None, before.get(name)) and (name in before or name.startswith(KEPT_ON_RESUME))
+        }
+
+    def require_resumable(self, settings: dict[str, Any]) -> None:
+        """Refuse options that its checkpoints would overrule."""
+        if settings["folds"] != self.folds:
+            raise LeaflightError(
+                f"{self.folder} was started with --folds {self.folds}, and cannot resume with {settings['folds']}."
+            )
+        for name, (before, now) in self.changes(settings).items() if any(self.folder.rglob(runs.LAST)) else ():
+            if name.startswith(KEPT_ON_RESUME):
+                raise LeaflightError(
+                    f"{self.folder} was started with --{name.removesuffix('.class_path')} {before}, and cannot resume "
+                    f"with {now}. To change it, start a new run from its {runs.MODEL}."
+                )
+
+
+@contextmanager
+def claimed(out: Path, copied: EarlierRun | None) -> Iterator[None]:
+    """Hold the run folder against other runs. A run that resumes elsewhere starts from a copy."""
+    is_new = not out.exists()
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(out / ".lock", blocking=False).acquire()
+    except Timeout as error:
+        raise LeaflightError(f"Another run is writing {out}. Choose another --out.") from error
+    except OSError as error:
+        raise LeaflightError(f"Cannot write {out}: {error.strerror}.") from error
+    try:
+        with lock:
+            if copied:
+                _copy(copied, out)
+            yield
+    except LeaflightError:
+        if copied and is_new and not any(out.rglob(runs.HISTORY)):
+            shutil.rmtree(out)  # Nothing but the copy is there, and it would block the corrected command.
+        raise
+    finally:
+        (out / ".lock").unlink(missing_ok=True)
+        if is_new and out.is_dir() and not any(out.iterdir()):
+            out.rmdir()  # A mistake in the data leaves nothing behind.
+
+
+def _copy(run: EarlierRun, out: Path) -> None:
+    for name in (runs.CONFIG, runs.MODEL, runs.LAST):
+        for folder in [run.folder, *(runs.fold_folder(run.folder, fold) for fold in range(run.folds))]:
+            if (folder / name).is_file():
+                (target := out / folder.relative_to(run.folder)).mkdir(exist_ok=True)
+                shutil.copyfile(folder / name, target / name)
+    runs.mark(out, folds=run.folds, finished=False)

@@ -1,0 +1,1 @@
+"""What happens around a classifier's steps: scores, speed-ups and checks."""

@@ -1,0 +1,145 @@
+"""What one trained model says of its run's images, through the loaders and hooks that it was validated with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from lightning import Trainer
+from torch import Tensor
+
+from leaflight.data.batches import Batches
+from leaflight.data.imageset import ImageSet
+from leaflight.data.loaders import first_loader, rows_of, select
+from leaflight.data.module import ImageDataModule
+from leaflight.errors import LeaflightError
+from leaflight.evaluation.predictions import Predictions
+from leaflight.inference.loop import map_batches, on_device, set_loader, uncalibrated
+from leaflight.inference.mistakes import MOST_MISTAKES, Picture, draw, worst_rows
+from leaflight.models.callbacks.own_inputs import EXTRA_INPUTS, OWN_LOADER, overrides
+from leaflight.models.classifier import ImageClassifier
+from leaflight.training.summary import DataSummary
+
+# Training scores come from a sample of about this many pixels: enough to show overfitting, at little cost.
+TRAIN_SAMPLE_PIXELS = 200 * 224**2
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One model's predictions before calibration. A run's results follow from those of its folds, with no network.
+
+    Attributes:
+        folder: Where its checkpoints and history are.
+        pictures: Those of its worst mistakes, by their rows in `validation`.
+        training: A sample of the training images, for the first fold only.
+    """
+
+    folder: Path
+    best_epoch: int
+    epochs: int
+    summary: DataSummary
+    validation: Predictions
+    pictures: dict[int, Picture]
+    training: Predictions | None
+    test: Predictions | None
+    submitted: Predictions | None
+
+
+def predict_outcome(trainer: Trainer, model: ImageClassifier, summary: DataSummary, **kept: Any) -> Outcome:
+    """Predict with a model in evaluation mode, while the Trainer is validating. Every process must call this."""
+    passes, data = _Passes(trainer, model), trainer.datamodule  # type: ignore[attr-defined]
+    parts = data.parts if isinstance(data, ImageDataModule) else None
+    loader = _validation_loader(trainer, data)
+    rows = rows_of(loader)
+    validation = passes.predict(loader, rows, parts.val if parts else None)
+    worst = worst_rows(validation)[:MOST_MISTAKES]
+    pictures = []
+    if rows is not None and len(worst):
+        batches = select(loader, [rows[row] for row in worst], num_workers=0)
+        pictures = draw(model, (on_device(model, data, batch) for batch in batches), validation.take(worst))
+    training = passes.training_sample() if getattr(data, "fold", 0) == 0 else None
+    test = submitted = None
+    if parts and parts.test:
+        test = passes.predict_part(parts.test, "test_dataloader", summary)
+    if summary.to_submit:
+        submitted = passes.predict_part(summary.to_submit, "predict_dataloader", summary)
+    return Outcome(
+        summary=replace(summary, to_submit=None),
+        validation=validation,
+        pictures=dict(zip(worst.tolist(), pictures, strict=False)),
+        training=training,
+        test=test,
+        submitted=submitted,
+        **kept,
+    )
+
+
+class _Passes:
+    def __init__(self, trainer: Trainer, model: ImageClassifier) -> None:
+        self.trainer, self.model, self.data = trainer, model, trainer.datamodule  # type: ignore[attr-defined]
+        own = model.data_spec.own_inputs
+        adds_extras = overrides(self.data, "extra_inputs") or any("." in name for name in own)
+        # Whether the stock loaders make batches like those that the model was validated on.
+        self.is_stock = OWN_LOADER not in own and (EXTRA_INPUTS not in own or adds_extras)
+
+    def predict(self, loader: Any, rows: Sequence[int] | None, images: ImageSet | None = None) -> Predictions:
+        """Predictions for rows of a loader. They have the ids of `images`, if that is evidently what it holds."""
+        model, labels = self.model, self.model.labels
+
+        def step(batch: Any) -> list[Tensor]:
+            batch = on_device(model, self.data, batch)
+            probabilities, targets = uncalibrated(model, batch), model.unpack(batch)[1]
+            # Unlabelled images have the class -1.
+            return [probabilities, probabilities if targets is None else labels.as_matrix(targets.clamp(min=0))]
+
+        probabilities, targets = (each.numpy() for each in map_batches(step, loader, rows, self.trainer.strategy))
+        truth = labels.truth(targets)
+        ids = _ids(loader, rows, images, truth) or [str(row) for row in rows or range(len(truth))]
+        folds = np.full(len(truth), getattr(self.data, "fold", 0))
+        return Predictions(labels, ids, probabilities, labels.decide(probabilities), truth, folds)
+
+    def predict_part(self, images: ImageSet, hook: str, summary: DataSummary) -> Predictions | None:
+        """Predictions for test images, from the user's own loader of them if there is one."""
+        if overrides(self.data, hook):
+            loader = first_loader(getattr(self.data, hook)())
+            return self.predict(loader, rows_of(loader), images)
+        if self.is_stock:
+            return self.predict(set_loader(self.data, images, self.model.device), range(len(images)))
+        summary.lines.append(f"Test images were not predicted: val_dataloader is your own, but {hook} is not.")
+        return None
+
+    def training_sample(self) -> Predictions | None:
+        count = max(100, TRAIN_SAMPLE_PIXELS // self.model.image_size**2)
+        if isinstance(self.data, ImageDataModule) and self.is_stock:
+            images = self.data.parts.train.take(_sample(range(len(self.data.parts.train)), count))
+            return self.predict(set_loader(self.data, images, self.model.device), range(len(images)))
+        loader = first_loader(self.trainer.train_dataloader)
+        if isinstance(self.data, ImageDataModule) and not overrides(self.data, "train_dataloader"):
+            return None
+        # A sampler may deal other rows to each process, and so cannot say which they share.
+        return None if rows_of(loader) is None else self.predict(loader, _sample(range(len(loader.dataset)), count))
+
+
+def _validation_loader(trainer: Trainer, data: Any) -> Any:
+    if not trainer.val_dataloaders:  # Lightning has not asked for it, as no epoch was left to validate.
+        trainer.fit_loop.epoch_loop.val_loop.setup_data()
+    loader = first_loader(trainer.val_dataloaders or (data.val_dataloader() if data else None))
+    if loader is None:
+        raise LeaflightError("RunFolder needs validation images, but the Trainer has no validation loader.")
+    return loader
+
+
+def _ids(loader: Any, rows: Sequence[int] | None, images: ImageSet | None, truth: np.ndarray) -> list[str] | None:
+    if rows is None:
+        return None
+    if isinstance(loader.dataset, Batches):
+        return [loader.dataset.images.manifest.ids[row] for row in rows]
+    if images is None or len(loader.dataset) != len(images):
+        return None
+    manifest = images.manifest.take(rows)
+    return list(manifest.ids) if manifest.targets is None or np.array_equal(manifest.targets, truth) else None
+
+
+def _sample(rows: range, count: int) -> list[int]:
+    return sorted(np.random.default_rng(0).permutation(len(rows))[:count].tolist())
