@@ -12,6 +12,12 @@ from leaflight.errors import LeaflightError
 from leaflight.options import suggestion
 
 FLAGS = ("--print_config", "--help", "-h", "--clear")
+IMPORT_ADVICE = "For a file in the working folder, set PYTHONPATH=. before the command."
+
+
+def without_subclasses(help_text: str) -> str:
+    """jsonargparse lists every subclass of an option's type, and those of `nn.Module` fill 1,500 lines."""
+    return re.sub(r",\s+known\s+subclasses:[^)]*", "", help_text)
 
 
 def options_in(arguments: list[str]) -> list[tuple[str | None, str | None]]:
@@ -85,4 +91,4 @@ def _condensed(message: str, command: str, known: Callable[[], Iterable[str]]) -
         return f"{option} must be {' or '.join(dict.fromkeys(wanted))}, not {given[1]}."
     noise = ("Parser key", "Does not validate", "Subtypes", "Errors", "Problem with", "Expected a path", "Given value")
     reason = next((line for line in lines if line and not line.startswith(noise)), "it is not valid")
-    return f"{option}: {reason.rstrip('.')}."
+    return f"{option}: {reason.rstrip('.')}." + (f" {IMPORT_ADVICE}" if "No module named" in reason else "")

@@ -1,6 +1,5 @@
 """Read config files as UTF-8 whatever the locale, and tell a run's recorded choices from the user's own."""
 
-import json
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import yaml
 from jsonargparse import get_loader
 
+from leaflight.config_text import as_argument
 from leaflight.errors import LeaflightError
 
 # Every run's config has these, resolved. One that a person wrote, or that `--print_config` did, lacks some.
@@ -60,11 +60,6 @@ def for_fit(typed: Collection[str]) -> Callable[[Path], str]:
         return as_argument(config)
 
     return read_for_fit
-
-
-def as_argument(config: dict[str, Any]) -> str:
-    """`--config` also takes the contents themselves."""
-    return json.dumps(config, ensure_ascii=False, default=str)
 
 
 def flat(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -15,6 +15,7 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, instant
 from lightning.pytorch.loggers import CSVLogger
 
 from leaflight.cli import COMMANDS
+from leaflight.cli.arguments import without_subclasses
 from leaflight.cli.display import EpochLines
 from leaflight.data.module import ImageDataModule
 from leaflight.errors import LeaflightError
@@ -25,6 +26,11 @@ from leaflight.tracking import Dashboard, ResilientLogger
 from leaflight.training.config import OPTIMIZER_OPTIONS
 
 LINKED = ("task", "classes")
+
+
+class _Parser(LightningArgumentParser):
+    def format_help(self) -> str:
+        return without_subclasses(super().format_help())
 
 
 class FitCLI(LightningCLI):
@@ -45,6 +51,7 @@ class FitCLI(LightningCLI):
             ImageDataModule,
             args=arguments,
             run=False,
+            parser_class=_Parser,
             subclass_mode_model=subclasses,
             subclass_mode_data=subclasses,
             seed_everything_default=0,

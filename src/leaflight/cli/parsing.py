@@ -9,8 +9,14 @@ from typing import Annotated, Any, get_args, get_origin
 from jsonargparse import ArgumentParser
 
 from leaflight.cli import configs
-from leaflight.cli.arguments import as_word, options_in, plain_errors, spelt_out
+from leaflight.cli.arguments import IMPORT_ADVICE, as_word, options_in, plain_errors, spelt_out, without_subclasses
+from leaflight.config_text import as_argument
 from leaflight.errors import LeaflightError
+
+
+class _Parser(ArgumentParser):
+    def format_help(self) -> str:
+        return without_subclasses(super().format_help())
 
 
 def run(command: Callable[..., None], arguments: list[str]) -> None:
@@ -45,14 +51,14 @@ def imported_class(path: str, base: type) -> Any:
     except ErrorDuringImport as error:
         raise LeaflightError(f"--model {path} cannot be imported: {error}") from error
     if not (isinstance(found, type) and issubclass(found, base)):
-        raise LeaflightError(f"--model {path} is not an {base.__name__} that Python can import.")
+        raise LeaflightError(f"--model {path} is not an {base.__name__} that Python can import. {IMPORT_ADVICE}")
     return found
 
 
 def _parser(command: Callable[..., None], takes_data: bool, *, with_subclasses: bool) -> ArgumentParser:
     name, summary = command.__name__, (inspect.getdoc(command) or "").partition("\n")[0]
     usage = f"leaflight {name} DATA [options]" if takes_data else None
-    parser = ArgumentParser(
+    parser = _Parser(
         prog=f"leaflight {name}", usage=usage, description=summary, exit_on_error=False, allow_abbrev=False
     )
     parameters = inspect.signature(command).parameters
@@ -122,4 +128,4 @@ def _applicable(config: dict[str, Any], parameters: Any) -> str:
         if group in parameters and is_dataclass(kind := parameters[group].annotation):
             given = {**(config.get(group) or {}), **configs.section(config, group)}
             kept[group] = {each.name: given[each.name] for each in fields(kind) if given.get(each.name) is not None}
-    return configs.as_argument(kept)
+    return as_argument(kept)

@@ -56,11 +56,16 @@ def headlines(scores: dict[str, Any]) -> dict[str, float]:
 
 def own_scores(metrics: Any, predictions: Predictions) -> dict[str, Any]:
     """The values of a user's `MetricCollection`, as numbers or lists."""
-    if not len(metrics):
-        return {}
-    targets = torch.from_numpy(predictions.labels.loss_targets(predictions.truth)).long()
-    values = metrics(torch.from_numpy(predictions.probabilities), targets)
-    return {name: value.squeeze().tolist() for name, value in values.items() if isinstance(value, torch.Tensor)}
+    probabilities, scores = torch.from_numpy(predictions.probabilities), {}
+    for name, metric in metrics.items():
+        targets = torch.from_numpy(predictions.labels.loss_targets(predictions.truth)).long()
+        # torchmetrics' binary metrics take the probability of the positive class alone.
+        is_binary = any(kind.__name__.startswith("Binary") for kind in type(metric).__mro__)
+        value = metric(
+            probabilities[:, 1] if is_binary and predictions.labels.task == "binary" else probabilities, targets
+        )
+        scores |= value if isinstance(value, dict) else {name: value}
+    return {name: value.squeeze().tolist() for name, value in scores.items() if isinstance(value, torch.Tensor)}
 
 
 def f1_per_image(decisions: np.ndarray, truth: np.ndarray) -> np.ndarray:

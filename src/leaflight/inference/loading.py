@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from leaflight.errors import LeaflightError, some
+from leaflight.inference.probes import same_network
 from leaflight.models import checkpoint as stored
 from leaflight.models.backbones import without_sources
 from leaflight.models.classifier import ImageClassifier
@@ -16,6 +17,7 @@ from leaflight.options import suggestion
 
 # The options that change how trained weights predict.
 PREDICTION_OPTIONS = ("tta", "bfloat16")
+COMPILED = "OptimizedModule"
 
 
 def load_classifier(
@@ -24,6 +26,7 @@ def load_classifier(
     """The classifier in a checkpoint file, on the CPU and in evaluation mode. `options` replace the stored ones."""
     checkpoint = stored.read(path)
     entry, saved = checkpoint[stored.KEY], checkpoint["hyper_parameters"]
+    head = options.pop("head", None)
     changes = {name: options.pop(name) for name in PREDICTION_OPTIONS if name in options}
     lacking = [code for code in entry["own_code"] if code not in options and not _has_own(model_class, code)]
     if lacking:
@@ -37,18 +40,33 @@ def load_classifier(
     saved = {name: value for name, value in saved.items() if not name.startswith("_")}
     saved["backbone_options"] = without_sources(saved.get("backbone"), saved.get("backbone_options"))
     model = _construct(model_class, saved, options)
-    load_weights(model, checkpoint)
-    if other := [name for name, kind in entry["layers"].items() if layer_types(model)[name] != kind]:
+    if head is not None:
+        model.head = head
+    model.build_for(stored.Record.of(checkpoint))
+    if other := [name for name, kind in entry["layers"].items() if kind not in (layer_types(model)[name], COMPILED)]:
         raise _needs_code(path, entry, other)
+    load_weights(model, checkpoint)
+    model.probes = entry.get("probes", {})
+    if not same_network(model, model.probes):
+        raise LeaflightError(
+            f"As a {model_class.__name__}, {path} does not compute what the {entry['class_name']} that was trained did. "
+            "Give that class, with layers that were changed by hand built in its hooks, and give load any "
+            "argument that its constructor changes or takes from **kwargs."
+        )
     model.recipe = replace(model.recipe, **{name: value for name, value in changes.items() if value is not None})
     return model.eval()
 
 
 def load_weights(model: ImageClassifier, checkpoint: dict[str, Any]) -> None:
     """Give a model a checkpoint's weights, calibration and record. Its layers are built for them if need be."""
-    model.on_load_checkpoint(checkpoint)
+    # Weights may start a model of another class.
+    model.on_load_checkpoint({**checkpoint, stored.KEY: {**checkpoint[stored.KEY], "own_code": []}})
+    model.build_for(stored.Record.of(checkpoint))
+    # `torch.compile` wraps a layer, and renames its weights.
+    own, stored_weights = model.state_dict(), checkpoint["state_dict"].items()
+    weights = {name if name in own else name.replace("._orig_mod.", "."): value for name, value in stored_weights}
     try:
-        missing, unexpected = model.load_state_dict(checkpoint["state_dict"], strict=False)
+        missing, unexpected = model.load_state_dict(weights, strict=False)
     except RuntimeError as error:
         raise LeaflightError(f"The checkpoint's weights do not fit the model: {str(error)[:400]}") from error
     # A subclass may keep tensors of its own, such as its loss's weights, which prediction does not need.
@@ -70,7 +88,7 @@ def _needs_code(path: Path, entry: dict[str, Any], code: list[str]) -> Leaflight
     return LeaflightError(
         f"{path} was made by a {entry['class_name']} with its own {some(code)}, and leaflight imports nothing "
         "that a checkpoint names. Give the class, as --model module.Class or leaflight.load(run, Class), "
-        "or the module, as leaflight.load(run, backbone=module)."
+        "or the module, as leaflight.load(run, backbone=module) or head=module."
     )
 
 

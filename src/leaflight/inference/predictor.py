@@ -18,6 +18,7 @@ from tqdm.auto import tqdm
 from leaflight import runs
 from leaflight.data.imageset import ImageSet
 from leaflight.data.layouts import LayoutOptions, read_unlabelled
+from leaflight.data.layouts.files import is_image
 from leaflight.data.manifest import Manifest
 from leaflight.data.module import ImageDataModule
 from leaflight.data.preprocessing import Preprocessing
@@ -26,6 +27,7 @@ from leaflight.evaluation.calibration import soften
 from leaflight.evaluation.predictions import Predictions
 from leaflight.inference.loading import load_classifier
 from leaflight.inference.loop import map_batches, on_device, set_loader, uncalibrated
+from leaflight.inference.probes import same_inputs
 from leaflight.models import hardware
 from leaflight.models.callbacks.own_inputs import EXTRA_INPUTS, OWN_LOADER, batch_hooks
 from leaflight.models.classifier import ImageClassifier
@@ -57,6 +59,11 @@ class Predictor(nn.Module):
             self.data.trainer = Trainer(accelerator="cpu", logger=False, enable_checkpointing=False)
             for model in self.models:
                 model.trainer = self.data.trainer
+            if not self._missing_hooks(models[0]) and not same_inputs(models[0], self.data, models[0].probes):
+                raise LeaflightError(
+                    f"This {type(self.data).__name__} changes images in another way than in training. "
+                    "Give it the arguments that it had then, which the run's config.yaml may show."
+                )
 
     def with_data(self, data: LightningDataModule) -> Self:
         """The same models, with this DataModule's `extra_inputs` and batch hooks."""
@@ -80,6 +87,7 @@ class Predictor(nn.Module):
                 arrays, bytes or open files. An image that cannot be read gets a row with only its `error`.
             options: How to read a table.
         """
+        self._require_same_table(images)
         manifest = self.manifest_of(images, options)
         frames = []
         errors: dict[str, str] = {}
@@ -134,6 +142,14 @@ class Predictor(nn.Module):
                 "from 0 to 1 with the change in the model's transform_images."
             )
 
+    def _require_same_table(self, images: Any) -> None:
+        """Two tables may share ids, and `extra_inputs` would then take the columns of the wrong one."""
+        root = getattr(self.data, "root", None)
+        if EXTRA_INPUTS in self.models[0].data_spec.own_inputs and root and isinstance(images, str | os.PathLike):
+            table = Path(images).expanduser()
+            if root.is_file() and table.is_file() and not is_image(str(table)) and not table.samefile(root):
+                raise LeaflightError(f"The further inputs come from a DataModule of {root}. Load with one of {table}.")
+
     def _map(self, function: Any, images: ImageSet) -> np.ndarray:
         self.require_pixels_suffice()
         loader = set_loader(self.data, images, self.models[0].temperature.device)
@@ -143,11 +159,13 @@ class Predictor(nn.Module):
         each = [soften(self.labels, self._uncalibrated(model, batch), model.temperature) for model in self.models]
         return torch.stack(each).mean(dim=0)
 
+    def _missing_hooks(self, model: ImageClassifier) -> list[str]:
+        present = batch_hooks(model, self.data)
+        return [name for name in model.data_spec.own_inputs if name.startswith("data.") and name not in present]
+
     def _uncalibrated(self, model: ImageClassifier, batch: Any) -> Tensor:
-        needed = model.data_spec.own_inputs
-        missing = [name for name in needed if name.startswith("data.") and name not in batch_hooks(model, self.data)]
-        batch = on_device(model, self.data, list(batch))
-        if EXTRA_INPUTS in needed and len(model.unpack(batch)[0]) == 1:
+        missing, batch = self._missing_hooks(model), on_device(model, self.data, list(batch))
+        if EXTRA_INPUTS in model.data_spec.own_inputs and len(model.unpack(batch)[0]) == 1:
             missing.append("data.extra_inputs")
         if missing:
             raise LeaflightError(
@@ -174,7 +192,8 @@ def load(
         model_class: The subclass that was trained, if it changes how the network is built or run.
         data: A DataModule of the class that was trained with, if that changes batches or has `extra_inputs`.
         fabric: Lightning's choice of devices and precision; by default the best single one.
-        options: Options of `ImageClassifier` to change, such as `tta=True` or `bfloat16=False`.
+        options: Options of `ImageClassifier` to change, such as `tta=True` or `bfloat16=False`, or a `backbone` or
+            `head` that was given as a module.
     """
     fabric = fabric or Fabric(devices=1)
     hardware.require_kernels(fabric.device)

@@ -7,6 +7,7 @@ from typing import Any
 from torch import nn
 
 from leaflight import plugins
+from leaflight.errors import LeaflightError, some
 from leaflight.models.checkpoint import plain
 from leaflight.models.migrations import FORMAT_VERSION, KEY, RECORD_KEY
 
@@ -23,6 +24,15 @@ def is_stock(kind: type, hook: str) -> bool:
 def own_hooks(kind: type) -> list[str]:
     """The hooks that prediction needs and that this class does not take from leaflight."""
     return [hook for hook in PREDICTION_HOOKS if not is_stock(kind, hook)]
+
+
+def require_hooks(kind: type, checkpoint: dict[str, Any]) -> None:
+    """Refuse to open a checkpoint as a class that lacks hooks which its own class had."""
+    entry = checkpoint[KEY]
+    if lacking := [hook for hook in entry["own_code"] if hook in PREDICTION_HOOKS and is_stock(kind, hook)]:
+        raise LeaflightError(
+            f"The checkpoint was made by a {entry['class_name']} with its own {some(lacking)}. Open it as that class."
+        )
 
 
 def layer_types(model: nn.Module) -> dict[str, str]:

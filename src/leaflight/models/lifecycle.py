@@ -17,7 +17,7 @@ from leaflight.models import backbones, choices, hardware
 from leaflight.models.backbone_pass import BackbonePass, feature_count
 from leaflight.models.callbacks.attaching import attach_callbacks
 from leaflight.models.checkpoint import Record, upgrade
-from leaflight.models.description import describe, is_stock
+from leaflight.models.description import describe, is_stock, require_hooks
 from leaflight.models.losses import Loss
 from leaflight.models.normalisation import Normalisation
 from leaflight.models.recipe import ARCHITECTURE, Recipe
@@ -52,6 +52,7 @@ class BuiltOnce(LightningModule):
         self.data_spec, self.provenance = DataSpec(labels), Provenance()
         self.recipe = choices.checked(Recipe(**self._options), labels, has_given_backbone=self.has_given_backbone)
         self.last_validation: Predictions | None = None
+        self.probes: dict[str, Any] = {}
         self._shown: dict[str, Any] | None = None
         self._is_built, self._process = False, os.getpid()
 
@@ -154,6 +155,13 @@ class BuiltOnce(LightningModule):
         upgrade(checkpoint, "The checkpoint")
         if trainer := self._running_trainer():
             choices.require_resumable(Record.of(checkpoint), trainer, self.recipe, self._options)
+        if not trainer or trainer.state.fn != "fit":
+            require_hooks(type(self), checkpoint)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if not self._is_built:
+            self._prepare()  # Callbacks that average weights copy the model before its own `setup`.
+        return super().__getstate__()
 
     def __getattr__(self, name: str) -> Any:
         if name in LAYERS and vars(self).get("_is_built") is False and name not in dict(self.named_children()):

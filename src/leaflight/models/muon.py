@@ -31,7 +31,7 @@ class Muon(AdamW):
             loss = closure() if closure else None
         moved = []
         for group in self.param_groups:
-            for weights in group["params"] if group["orthogonal"] else []:
+            for weights in group["params"] if group.get("orthogonal") else []:
                 if weights.grad is not None:
                     self._move(weights, weights.grad, group["lr"], group["weight_decay"])
                     moved.append((weights, weights.grad))

@@ -64,7 +64,8 @@ def find(name: str, *, pretrained: bool) -> Source:
     except Exception as error:  # The hub's client raises many unrelated types.
         raise unavailable(name, error) from error
     fixed_size = _from_registry(architecture).fixed_size
-    arguments, repository = config.get("model_args") or {}, place if scheme == "hf-hub" and pretrained else None
+    arguments = {key: value for key, value in (config.get("model_args") or {}).items() if key != "num_classes"}
+    repository = place if scheme == "hf-hub" and pretrained else None
     return Source(name, architecture, weights.get("tag"), fixed_size, arguments, repository)
 
 

@@ -39,6 +39,7 @@ class BestAndLast(Checkpoint):
         self.best_side: int | None = None
         self.stopped_early = False
         self.random_states: dict[str, torch.Tensor] = {}
+        self.best_model_path = self.last_model_path = ""
         self._sign = 1
 
     @property
@@ -55,6 +56,8 @@ class BestAndLast(Checkpoint):
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._sign = -1 if higher_is_better(trainer, pl_module) else 1
         require_monitors(trainer, pl_module)
+        # For `ckpt_path="best"` and `"last"`.
+        self.best_model_path, self.last_model_path = str(self.folder / runs.MODEL), str(self.folder / runs.LAST)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         trainer.should_stop |= self.stopped_early

@@ -5,17 +5,14 @@ import inspect
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-import yaml
 from lightning import Trainer
 
 from leaflight.data.module import ImageDataModule
 from leaflight.models import hardware
 from leaflight.models.checkpoint import plain
 from leaflight.models.classifier import ImageClassifier
-from leaflight.storage import write_text
 
 TRAINER_SETTINGS = ("max_epochs", "max_steps", "accumulate_grad_batches", "gradient_clip_val", "limit_train_batches")
 # With `--optimizer`, these are not used.
@@ -47,20 +44,6 @@ def resolved_config(trainer: Trainer, model: ImageClassifier, given: Mapping[str
             config["data"]["init_args"]["root"] = str(data.root.resolve())
     config["folds"] = getattr(data, "folds", 1)
     return config
-
-
-def write_config(config: dict[str, Any], path: Path) -> None:
-    write_text(path, yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True))
-
-
-class _Dumper(yaml.SafeDumper):
-    """Quotes text such as `1e5`, which is a number to LightningCLI's reader though not to this writer."""
-
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", text, "'" if text[:1] in "+-.0123456789" else None)
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def _own_parameters(kind: type) -> list[str]:

@@ -17,6 +17,7 @@ from leaflight.errors import LeaflightError
 from leaflight.evaluation.predictions import Predictions
 from leaflight.inference.loop import map_batches, on_device, set_loader, uncalibrated
 from leaflight.inference.mistakes import MOST_MISTAKES, Picture, draw, worst_rows
+from leaflight.inference.probes import take_probes
 from leaflight.models.callbacks.own_inputs import EXTRA_INPUTS, OWN_LOADER, overrides
 from leaflight.models.classifier import ImageClassifier
 from leaflight.training.summary import DataSummary
@@ -44,6 +45,7 @@ class Outcome:
     training: Predictions | None
     test: Predictions | None
     submitted: Predictions | None
+    probes: dict[str, Any]
 
 
 def predict_outcome(trainer: Trainer, model: ImageClassifier, summary: DataSummary, **kept: Any) -> Outcome:
@@ -71,6 +73,7 @@ def predict_outcome(trainer: Trainer, model: ImageClassifier, summary: DataSumma
         training=training,
         test=test,
         submitted=submitted,
+        probes=take_probes(model, data),
         **kept,
     )
 
@@ -122,9 +125,11 @@ class _Passes:
 
 
 def _validation_loader(trainer: Trainer, data: Any) -> Any:
-    if not trainer.val_dataloaders:  # Lightning has not asked for it, as no epoch was left to validate.
+    if trainer.val_dataloaders is None:  # Lightning has not asked for it, as no epoch was left to validate.
         trainer.fit_loop.epoch_loop.val_loop.setup_data()
-    loader = first_loader(trainer.val_dataloaders or (data.val_dataloader() if data else None))
+    loader = first_loader(
+        data.val_dataloader() if trainer.val_dataloaders is None and data else trainer.val_dataloaders
+    )
     if loader is None:
         raise LeaflightError("RunFolder needs validation images, but the Trainer has no validation loader.")
     return loader

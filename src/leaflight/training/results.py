@@ -76,7 +76,7 @@ def finish_run(out: Path, outcomes: list[Outcome], model: ImageClassifier, *, wr
 
     summary = outcomes[0].summary
     for outcome in outcomes:
-        _store_calibration(outcome.folder / runs.MODEL, calibration)
+        _complete_checkpoint(outcome, calibration)
     write_csv(validation.to_frame(), out / runs.VALIDATION)
     write_text(out / runs.METRICS, json.dumps(scores, indent=2, ensure_ascii=False))
     if submitted := _ensemble([outcome.submitted for outcome in outcomes], calibration):
@@ -115,8 +115,9 @@ def _pictures(outcomes: list[Outcome]) -> dict[int, Picture]:
     }
 
 
-def _store_calibration(path: Path, calibration: Calibration) -> None:
-    checkpoint = stored.read(path)
+def _complete_checkpoint(outcome: Outcome, calibration: Calibration) -> None:
+    checkpoint = stored.read(path := outcome.folder / runs.MODEL)
+    checkpoint[stored.KEY]["probes"] = outcome.probes
     checkpoint["state_dict"]["temperature"] = torch.tensor(calibration.temperature)
     checkpoint["state_dict"]["thresholds"] = torch.from_numpy(calibration.thresholds).float()
     stored.write(checkpoint, path)

@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 from lightning import Trainer
 
-from leaflight import runs
+from leaflight import config_text, runs
 from leaflight.data.module import ImageDataModule
 from leaflight.errors import LeaflightError
 from leaflight.models import checkpoint as stored
 from leaflight.models.classifier import ImageClassifier
+from leaflight.models.description import is_stock, own_hooks
 from leaflight.models.modes import evaluating
 from leaflight.models.training_data import with_images
 from leaflight.report.verdict import kept_sentence
-from leaflight.storage import refuse_inside, require_space
+from leaflight.storage import refuse_inside, require_space, write_text
 from leaflight.tracking.dashboard import dashboard_of, logger_of
 from leaflight.training.checkpoints import BestAndLast
-from leaflight.training.config import resolved_config, write_config
+from leaflight.training.config import resolved_config
 from leaflight.training.handover import Handover
 from leaflight.training.outcome import Outcome, predict_outcome
 from leaflight.training.results import Results, finish_run
@@ -108,9 +109,15 @@ class RunFolder(BestAndLast):
             litter.unlink()
         if getattr(data, "fold", 0) == 0:
             log.info("\n".join(self._summary.lines))
-            write_config(config, self.out / runs.CONFIG)
+            write_text(self.out / runs.CONFIG, config_text.as_file(config))
         # The best weights, and the latest with Adam's two moments twice over, since the old file outlives the write.
         require_space(self.out, sum(p.nbytes * (7 if p.requires_grad else 3) for p in pl_module.parameters()))
+
+    def on_validation_batch_end(
+        self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        if trainer.state.fn == "fit" and not (batch_idx or dataloader_idx or self.history):
+            _require_logits(pl_module, batch)
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
         self._finish_with_best(trainer, pl_module)
@@ -160,6 +167,17 @@ def show_results(trainer: Trainer, logger: Any, out: Path, results: Results) -> 
     if logger and (dashboard := dashboard_of(trainer)):
         dashboard.show_scores(logger, results.scores, results.validation, trainer.global_step)
         dashboard.send_run(logger, out, results.scores, results.mistakes, trainer.global_step)
+
+
+def _require_logits(model: ImageClassifier, batch: Any) -> None:
+    """Find out at the first validation, and not at the end, that the results could not be made."""
+    if not is_stock(type(model), "raw_probabilities") or not own_hooks(type(model)):
+        return
+    inputs = model.unpack(batch)[0]
+    output, shape = model(*inputs), (len(inputs[0]), len(model.labels.classes))
+    if getattr(output, "shape", None) != shape:
+        found = tuple(output.shape) if hasattr(output, "shape") else f"a {type(output).__name__}"
+        raise LeaflightError(f"forward must return a logit for each image and class, {shape}, but gave {found}.")
 
 
 def _refuse_seen(model: ImageClassifier, data: ImageDataModule) -> None:

@@ -34,6 +34,9 @@ assert metrics("run")["accuracy"] == metrics("run")["test"]["accuracy"] == 1
 assert_one_path("run", leaflight.load("run", WithAge, data=data), "patients.csv")
 with pytest.raises(LeaflightError, match="own extra_inputs"):
     leaflight.load("run", WithAge).predict("patients.csv")
+table.to_csv("others.csv", index=False)
+with pytest.raises(LeaflightError, match=r"Load with one of others\.csv"):
+    leaflight.load("run", WithAge, data=data).predict("others.csv")
 classes = "--model __main__.WithAge --data __main__.Patients"
 main(f"predict patients.csv --ckpt_path run --out out.csv --heat_maps maps {classes}".split())
 assert pd.read_csv("out.csv")["prediction"].equals(table["label"])

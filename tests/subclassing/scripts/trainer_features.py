@@ -18,7 +18,7 @@ torch.testing.assert_close(model.eval()(PIXELS), expected)
 torch.testing.assert_close(converter.revert(model).eval()(PIXELS), expected)
 
 model, data = ImageClassifier(**LABELS), ImageDataModule("photos", batch_size=8)
-trainer = Trainer(max_epochs=2, enable_checkpointing=False, **QUIET)
+trainer = Trainer(max_epochs=17, enable_checkpointing=False, **QUIET)
 rate = Tuner(trainer).lr_find(model, datamodule=data).suggestion()
 assert 1e-5 < rate < 0.1 and model.lr == rate, rate
 trainer.fit(model, datamodule=data)

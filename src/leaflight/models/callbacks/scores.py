@@ -29,6 +29,7 @@ class EpochScores(StepHooks):
         super().__init__()
         self._seen: dict[bool, list[Tensor]] = defaultdict(list)
         self._steps: dict[tuple[str, int], list[tuple[Tensor, ...]]] = defaultdict(list)
+        self._logged: set[str] = set()
 
     def attach(self, trainer: Trainer, model: Any) -> list[RemovableHandle]:
         def keep(module: nn.Module, inputs: object, output: object) -> None:
@@ -78,12 +79,14 @@ class EpochScores(StepHooks):
                 scores["calibrated_log_loss"] = calibrated_log_loss(model.labels, logits, predictions.truth)
                 model.last_validation = model.last_validation if number else predictions
             scores |= own_scores(model.configure_metrics(), predictions)
+            # A validation score that the user's own step logs stands.
+            taken = set() if stage == "train" else trainer.callback_metrics.keys() - self._logged
             for name, value in scores.items():
-                if not isinstance(value, list):
+                if not isinstance(value, list) and (key := f"{stage}{number or ''}_{name}") not in taken:
+                    self._logged.add(key)
                     # Every process has the same gathered value, so there is nothing to sync. As a tensor it stays on
                     # the host; a plain number would go to the device, and make XLA compile the next step again.
-                    shown = stage == "val" and name in ("loss", "accuracy")
-                    model.log(f"{stage}{number or ''}_{name}", torch.as_tensor(value), prog_bar=shown)
+                    model.log(key, torch.as_tensor(value), prog_bar=key in ("val_loss", "val_accuracy"))
 
 
 def _distinct_rows(loader: Any) -> int | None:

@@ -1,0 +1,116 @@
+seed_everything: 0
+trainer:
+  accelerator: auto
+  strategy: auto
+  devices: auto
+  num_nodes: 1
+  precision: null
+  logger: null
+  callbacks: null
+  fast_dev_run: false
+  max_epochs: 12
+  min_epochs: null
+  max_steps: -1
+  min_steps: null
+  max_time: null
+  limit_train_batches: 1.0
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: null
+  check_val_every_n_epoch: 1
+  num_sanity_val_steps: 0
+  log_every_n_steps: 10
+  enable_checkpointing: null
+  enable_progress_bar: null
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: true
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: null
+  enable_autolog_hparams: true
+  model_registry: null
+model:
+  class_path: leaflight.models.classifier.ImageClassifier
+  init_args:
+    backbone: small_cnn
+    pretrained: true
+    backbone_options:
+      width: 2
+    image_size: 16
+    freeze: 0
+    progressive: false
+    lr: 0.02
+    weight_decay: 0.01
+    l2: 0.0
+    loss: cross_entropy
+    class_weights: null
+    label_smoothing: 0.1
+    centre_pixels: false
+    bfloat16: false
+    cuda_graphs: true
+    monitor: val_calibrated_log_loss
+    mode: null
+    tta: false
+    calibrate: true
+    tune_thresholds: false
+    task: multiclass
+    classes:
+    - blue
+    - green
+    - red
+data:
+  class_path: leaflight.data.module.ImageDataModule
+  init_args:
+    root: data
+    labels: null
+    layout: null
+    task: multiclass
+    classes:
+    - blue
+    - green
+    - red
+    table: null
+    image_folder: null
+    id_column: null
+    label_columns: null
+    label_separator: null
+    label_pattern: null
+    label_map: null
+    group_column: null
+    empty_labels: error
+    pixel_shape: null
+    encoding: null
+    image_size: 16
+    resize: stretch
+    background: white
+    isolate: null
+    val_share: 0.2
+    test_share: null
+    group_duplicates: true
+    seed: 0
+    batch_size: 8
+    sampler: none
+    sampler_options: null
+    augment: glyph
+    mirror: false
+    upside_down: false
+    mixup: 0.0
+    cutmix: 0.0
+    teacher: null
+    teacher_weight: 0.3
+    num_workers: 0
+folds: 1
+optimizer: null
+lr_scheduler: null
