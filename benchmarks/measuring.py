@@ -18,9 +18,12 @@ class Measured(NamedTuple):
     output: str
 
 
-def measure(*command: object) -> Measured:
-    """The time, the peak memory and the output of one process, for which leaflight's cache is empty."""
-    paths = os.pathsep.join([str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])])
+def measure(*command: object, source: Path | None = None) -> Measured:
+    """The time, the peak memory and the output of one process, for which leaflight's cache is empty.
+
+    With `source`, leaflight is imported from that folder.
+    """
+    paths = os.pathsep.join(map(str, filter(None, [source, Path(__file__).parent, os.environ.get("PYTHONPATH")])))
     with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as output:
         environment = {**os.environ, "LEAFLIGHT_CACHE": cache, "PYTHONPATH": paths}
         started = time.perf_counter()

@@ -29,8 +29,8 @@ LINKED = ("task", "classes")
 
 
 class _Parser(LightningArgumentParser):
-    def format_help(self) -> str:
-        return without_subclasses(super().format_help())
+    def format_help(self, *arguments: Any) -> str:
+        return without_subclasses(super().format_help(*arguments))
 
 
 class FitCLI(LightningCLI):

@@ -15,8 +15,8 @@ from leaflight.errors import LeaflightError
 
 
 class _Parser(ArgumentParser):
-    def format_help(self) -> str:
-        return without_subclasses(super().format_help())
+    def format_help(self, *arguments: Any) -> str:
+        return without_subclasses(super().format_help(*arguments))
 
 
 def run(command: Callable[..., None], arguments: list[str]) -> None:

@@ -56,7 +56,8 @@ def headlines(scores: dict[str, Any]) -> dict[str, float]:
 
 def own_scores(metrics: Any, predictions: Predictions) -> dict[str, Any]:
     """The values of a user's `MetricCollection`, as numbers or lists."""
-    probabilities, scores = torch.from_numpy(predictions.probabilities), {}
+    probabilities = torch.from_numpy(predictions.probabilities)
+    scores: dict[str, Any] = {}
     for name, metric in metrics.items():
         targets = torch.from_numpy(predictions.labels.loss_targets(predictions.truth)).long()
         # torchmetrics' binary metrics take the probability of the positive class alone.

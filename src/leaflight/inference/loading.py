@@ -49,7 +49,7 @@ def load_classifier(
     model.probes = entry.get("probes", {})
     if not same_network(model, model.probes):
         raise LeaflightError(
-            f"As a {model_class.__name__}, {path} does not compute what the {entry['class_name']} that was trained did. "
+            f"As a {model_class.__name__}, {path} does not compute what the trained {entry['class_name']} did. "
             "Give that class, with layers that were changed by hand built in its hooks, and give load any "
             "argument that its constructor changes or takes from **kwargs."
         )
