@@ -87,6 +87,12 @@ def test_the_config_repeats_the_run(trained, cli, tmp_path):
     assert (tmp_path / "again/validation.csv").read_text() == (run / "validation.csv").read_text()
 
 
+def test_decoded_images_with_labels_are_predicted_with_their_truth(trained):
+    _, data, run = trained
+    predictions = leaflight.load(run).predict_set(leaflight.ImageDataModule(data).parts.val)
+    assert leaflight.score(predictions)["auc"] == pytest.approx(scores_of(run)["auc"])
+
+
 def test_paths_pictures_and_arrays_predict_alike(trained):
     _, data, run = trained
     path = next(data.rglob("*.jpg"))

@@ -39,4 +39,4 @@ def network_features(images: ImageSet, network: ImageClassifier) -> np.ndarray:
             bar.update(len(batch[0]))
             return [network.features(batch[0].to(network.device))]
 
-        return map_batches(features, set_loader(None, images, network.device), range(len(images)))[0].numpy()
+        return map_batches(features, set_loader(None, images, network), range(len(images)))[0].numpy()

@@ -154,7 +154,8 @@ class ImageDataModule(LightningDataModule):
     def prepare_data(self) -> None:
         """Decode the images into the cache, once on each machine."""
         self._match(self.trainer.lightning_module if self.trainer else None)
-        self.pool  # noqa: B018
+        if not (self.trainer and self.trainer.predicting):
+            self.pool  # noqa: B018
 
     def setup(self, stage: str | None = None) -> None:
         """Split the images."""
@@ -302,12 +303,15 @@ class ImageDataModule(LightningDataModule):
             "augment": self._augment,
         }
 
-    def dataset(self, images: ImageSet) -> Batches:
-        """Some images with their targets and `extra_inputs`, such as those of `parts`, for a DataLoader."""
+    def dataset(self, images: ImageSet, labels: LabelSpace | None = None) -> Batches:
+        """Some images with their targets and `extra_inputs`, such as those of `parts`, for a DataLoader.
+
+        `labels` are those of the images' targets, if they are not this data's.
+        """
         targets, extras = images.manifest.targets, self.extra_inputs(images.manifest)
         if extras is not None and len(extras) != len(images):
             raise LeaflightError(f"extra_inputs gave {len(extras):,} rows for {len(images):,} images.")
-        return Batches(images, None if targets is None else self.labels.loss_targets(targets), extras)
+        return Batches(images, None if targets is None else (labels or self.labels).loss_targets(targets), extras)
 
     def for_fold(self, fold: int, folds: int) -> Self:
         """A copy that validates on one of `folds` equal parts, and shares the decoded images."""

@@ -22,13 +22,15 @@ CPU_BATCH_PIXELS = 16 * 224**2
 ACCELERATOR_BATCH_PIXELS = 64 * 224**2
 
 
-def set_loader(data: Any, images: ImageSet, device: torch.device) -> DataLoader[Any]:
+def set_loader(data: Any, images: ImageSet, model: ImageClassifier) -> DataLoader[Any]:
     """A loader of decoded images, with the `extra_inputs` and the batch size of any `ImageDataModule` that is given."""
-    budget = CPU_BATCH_PIXELS if device.type == "cpu" else ACCELERATOR_BATCH_PIXELS
+    budget = CPU_BATCH_PIXELS if model.temperature.device.type == "cpu" else ACCELERATOR_BATCH_PIXELS
     size = int(np.clip(budget // images.preprocessing.size**2, 1, 512))
     if not isinstance(data, ImageDataModule):
         return DataLoader(Batches(images, None), size, collate_fn=already_collated)
-    return DataLoader(data.dataset(images), max(data.options.batch_size or 0, 0) or size, collate_fn=already_collated)
+    return DataLoader(
+        data.dataset(images, model.labels), max(data.options.batch_size or 0, 0) or size, collate_fn=already_collated
+    )
 
 
 def on_device(model: ImageClassifier, data: Any, batch: Any) -> Any:

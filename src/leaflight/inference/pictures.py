@@ -31,7 +31,7 @@ def write_heat_maps(
         classes = predictor.predict_set(chunk).probabilities.argmax(axis=1)
         for start in range(0, len(chunk), BATCH_SIZE):
             rows = np.arange(start, min(start + BATCH_SIZE, len(chunk)))
-            batch = predictor.data.dataset(chunk.take(rows)).__getitems__(range(len(rows))).batch
+            batch = predictor.data.dataset(chunk.take(rows), predictor.labels).__getitems__(range(len(rows))).batch
             found = [
                 heat_maps(model, model.unpack(on_device(model, predictor.data, batch))[0], classes[rows])
                 for model in predictor.models

@@ -152,7 +152,7 @@ class Predictor(nn.Module):
 
     def _map(self, function: Any, images: ImageSet) -> np.ndarray:
         self.require_pixels_suffice()
-        loader = set_loader(self.data, images, self.models[0].temperature.device)
+        loader = set_loader(self.data, images, self.models[0])
         return map_batches(lambda batch: [function(batch)], loader, range(len(images)), self.strategy)[0].numpy()
 
     def _probabilities(self, batch: Any) -> Tensor:
@@ -202,6 +202,7 @@ def load(
     if len({model.labels.classes for model in models}) > 1:
         raise LeaflightError(f"The folds of {run} do not have the same classes.")
     for model in models:
+        model.backbone.to(memory_format=hardware.memory_format(fabric.device))
         fabric.strategy.precision.convert_module(model)
     return Predictor(models, fabric.strategy, data).eval()
 

@@ -18,15 +18,14 @@ from leaflight.models.classifier import ImageClassifier
 from leaflight.models.modes import evaluating
 
 # As shares of the output's length. A GPU rounds float32 convolutions far more coarsely than a CPU.
-TOLERANCE, ACCELERATOR_TOLERANCE = 0.005, 0.05
+TOLERANCE, COARSE_TOLERANCE = 0.005, 0.05
 
 
 def take_probes(model: ImageClassifier, data: Any) -> dict[str, Any]:
     """The outputs of the network, and of any batch hooks that prediction needs. A random one is left out."""
     if model.temperature.dtype != torch.float32 or model.temperature.device.type == "xla":
         return {}
-    tolerance = TOLERANCE if model.temperature.device.type == "cpu" else ACCELERATOR_TOLERANCE
-    probes: dict[str, Any] = {"tolerance": tolerance, "weights": _weight_sum(model)}
+    probes: dict[str, Any] = {"tolerance": _tolerance(model), "weights": _weight_sum(model)}
     outputs: dict[str, Callable[[], Tensor]] = {"network": lambda: _network_output(model)}
     if any("." in name for name in model.data_spec.own_inputs):
         outputs["inputs"] = lambda: _hooks_output(model, data)
@@ -41,14 +40,20 @@ def same_network(model: ImageClassifier, probes: dict[str, Any]) -> bool:
     """Whether a model computes what the trained one did. Weights that someone has since edited cannot be judged."""
     if "network" not in probes or abs(_weight_sum(model) - probes["weights"]) > 1e-5 * probes["weights"]:
         return True
-    return _agree(probes["network"], _network_output(model), probes["tolerance"])
+    return _agree(probes["network"], _network_output(model), max(probes["tolerance"], _tolerance(model)))
 
 
 def same_inputs(model: ImageClassifier, data: Any, probes: dict[str, Any]) -> bool:
     """Whether the batch hooks change an image as they did in training."""
     if "inputs" not in probes or model.temperature.dtype != torch.float32:
         return True
-    return _agree(probes["inputs"], _hooks_output(model, data), probes["tolerance"])
+    return _agree(probes["inputs"], _hooks_output(model, data), max(probes["tolerance"], _tolerance(model)))
+
+
+def _tolerance(model: ImageClassifier) -> float:
+    backend: Any = torch.backends.mkldnn
+    is_exact = backend.matmul.fp32_precision in ("none", "ieee") and not torch.is_autocast_enabled("cpu")
+    return TOLERANCE if is_exact and model.temperature.device.type == "cpu" else COARSE_TOLERANCE
 
 
 def _image(model: ImageClassifier) -> Tensor:

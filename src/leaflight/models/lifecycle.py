@@ -10,6 +10,7 @@ import torch
 from lightning import LightningModule, Trainer
 from torch import Tensor, nn
 
+from leaflight.data.module import ImageDataModule
 from leaflight.data.spec import DataSpec, Provenance
 from leaflight.evaluation.predictions import Predictions
 from leaflight.labels import LabelSpace
@@ -211,7 +212,7 @@ class BuiltOnce(LightningModule):
                     del self.criterion  # It has no weights, and follows the recipe and the data.
                 self._shown = choices.show(self.hparams, self.recipe)
             else:
-                self._build(getattr(data, "image_size", None) if hasattr(data, "parts") else None)
+                self._build(data.image_size if isinstance(data, ImageDataModule) else None)
             self.backbone.to(memory_format=hardware.memory_format(trainer.strategy.root_device))
             self.criterion  # noqa: B018 - built now, so that it moves to the device with the rest
         attach_callbacks(trainer, self, self.recipe.callbacks() if trainer.state.fn == "fit" else [])

@@ -47,6 +47,7 @@ def meet_training_data(model: Any, data: Any) -> None:
             raise LeaflightError("--model.progressive needs a backbone that takes images of any size.") from None
     if recipe.progressive and recipe.centre_pixels:
         raise LeaflightError("--model.progressive and --model.centre_pixels exclude each other.")
+    model.probes = {}
     model.temperature.fill_(1.0)
     model.thresholds.fill_(0.5)
     if not isinstance(data, ImageDataModule):

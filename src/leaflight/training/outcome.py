@@ -108,7 +108,7 @@ class _Passes:
             loader = first_loader(getattr(self.data, hook)())
             return self.predict(loader, rows_of(loader), images)
         if self.is_stock:
-            return self.predict(set_loader(self.data, images, self.model.device), range(len(images)))
+            return self.predict(set_loader(self.data, images, self.model), range(len(images)))
         summary.lines.append(f"Test images were not predicted: val_dataloader is your own, but {hook} is not.")
         return None
 
@@ -116,7 +116,7 @@ class _Passes:
         count = max(100, TRAIN_SAMPLE_PIXELS // self.model.image_size**2)
         if isinstance(self.data, ImageDataModule) and self.is_stock:
             images = self.data.parts.train.take(_sample(range(len(self.data.parts.train)), count))
-            return self.predict(set_loader(self.data, images, self.model.device), range(len(images)))
+            return self.predict(set_loader(self.data, images, self.model), range(len(images)))
         loader = first_loader(self.trainer.train_dataloader)
         if isinstance(self.data, ImageDataModule) and not overrides(self.data, "train_dataloader"):
             return None
