@@ -101,16 +101,16 @@ def test_a_stock_logger_gets_scores_and_charts_but_no_photos_or_weights_and_is_l
 
 
 @pytest.mark.parametrize(
-    ("log_model", "asked", "photos", "models"),
+    ("log_model", "asked", "tables", "models"),
     [(False, {}, 0, 0), (True, {}, 0, 1), (False, {"photos": True}, 1, 0), (False, {"model": True}, 0, 1)],
 )
-def test_a_run_folder_sends_only_what_is_asked_for(log_model, asked, photos, models):
+def test_a_run_folder_sends_only_what_is_asked_for(log_model, asked, tables, models):
     data, callbacks = ImageDataModule("photos"), [RunFolder("run"), *([Dashboard(**asked)] if asked else [])]
     trainer = Trainer(max_epochs=1, logger=WandbLogger(log_model=log_model), callbacks=callbacks)
     trainer.fit(ImageClassifier(data.task, data.classes), datamodule=data)
     wandb.finish()
     (run,) = recorded_runs(".")
-    assert (len(run.series("mistakes.path")), len(run.models), len(run.series("final/auc"))) == (photos, models, 1)
+    assert (len(run.series("mistakes.path")), len(run.models), len(run.series("final/auc"))) == (tables, models, 1)
     if models:
         assert downloaded(run).labels == data.labels
 
