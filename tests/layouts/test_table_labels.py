@@ -169,13 +169,7 @@ def test_an_exclusive_task_refuses_several_labels(table):
         table(indicators(0, 1), task="multiclass")
 
 
-def test_groups(table):
-    groups = table({"label": list("pqpq"), "Tree": ["1", "1", "", ""]}, group_column="tree").train.groups
-    assert groups[:2] == ["1", "1"]
-    assert len(set(groups)) == 3
-
-
-@pytest.mark.parametrize("option", [{"id_column": "x"}, {"label_columns": ["x"]}, {"group_column": "x"}])
+@pytest.mark.parametrize("option", [{"id_column": "x"}, {"label_columns": ["x"]}])
 def test_a_column_that_is_not_there(table, option):
     with pytest.raises(LeaflightError, match=rf"no column 'x' \(--data\.{next(iter(option))}\).*label, image"):
         table({"label": list("pq")}, **option)

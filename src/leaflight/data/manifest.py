@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,12 +18,14 @@ class Manifest:
             or an array, the uint8 pixels themselves, N x H x W (grey) or N x H x W x 3 (RGB).
         targets: A boolean N x C matrix in the order of a `LabelSpace`, or None for unlabelled images.
         groups: A name for each image. Images that share one stay on one side of a split.
+        columns: What tables say of the images beside their labels, as text, with a row for each image in order.
     """
 
     ids: Sequence[str]
     sources: Sequence[Path] | np.ndarray
     targets: np.ndarray | None = None
     groups: Sequence[str] | None = None
+    columns: pd.DataFrame | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -35,4 +38,5 @@ class Manifest:
             sources=self.sources[rows] if isinstance(self.sources, np.ndarray) else [self.sources[row] for row in rows],
             targets=None if self.targets is None else self.targets[rows],
             groups=None if self.groups is None else [self.groups[row] for row in rows],
+            columns=None if self.columns is None else self.columns.iloc[rows],
         )

@@ -44,7 +44,7 @@ class ImageDataModule(LightningDataModule):
     Args:
         root: A folder, a zip or a table. In Python, also a DataFrame of paths and labels, or an array of images.
         labels: One label, or one row of 0 and 1, for each image of an array.
-        layout: How the labels are kept.
+        layout: How the labels are kept: `folders`, `filenames`, `table`, `pixels`, or another reader's name.
         task: `binary`, `multiclass` or `multilabel`.
         classes: The class names in order. In a binary task the second is the positive one.
         table: The table of labels, where there are several.
@@ -54,8 +54,11 @@ class ImageDataModule(LightningDataModule):
         label_separator: What lies between several labels in a cell, or `none`.
         label_pattern: A regular expression whose first group is the label in a file's name.
         label_map: New names for labels, which also merges them.
-        group_column: A column, such as a patient or a site, whose rows stay on one side of every split.
+        group_column: A column, such as a patient or a site, whose rows stay on one side of every split. By default
+            groups are found in columns and paths; `none` finds none.
+        group_pattern: A regular expression whose first group names the group in a file's name.
         empty_labels: What a row with no label means: an `error`, an image to `skip`, or `none` of the labels.
+        uncertain_labels: What -1 means in 0/1 columns that hold 0 too: `absent`, `present`, or an image to `skip`.
         pixel_shape: The height, width and channels of the images in a pixel table.
         encoding: The table's text encoding.
         image_size: The side of the square that images become: 224, or their own size up to 64 pixels.
@@ -87,7 +90,7 @@ class ImageDataModule(LightningDataModule):
         root: Any = None,
         labels: Any = None,
         *,
-        layout: Literal["folders", "filenames", "table", "pixels"] | None = None,
+        layout: str | None = None,
         task: Task | None = None,
         classes: list[str] | None = None,
         table: str | None = None,
@@ -98,7 +101,9 @@ class ImageDataModule(LightningDataModule):
         label_pattern: str | None = None,
         label_map: dict[str, str] | None = None,
         group_column: str | None = None,
+        group_pattern: str | None = None,
         empty_labels: Literal["error", "skip", "none"] | None = None,
+        uncertain_labels: Literal["absent", "present", "skip"] | None = None,
         pixel_shape: list[int] | None = None,
         encoding: str | None = None,
         image_size: int | None = None,
@@ -131,7 +136,7 @@ class ImageDataModule(LightningDataModule):
             isolate=isolate, val_share=val_share, test_share=test_share, group_duplicates=group_duplicates, seed=seed,
             batch_size=batch_size, sampler=sampler, sampler_options=sampler_options, augment=augment, mirror=mirror,
             upside_down=upside_down, mixup=mixup, cutmix=cutmix, teacher=teacher, teacher_weight=teacher_weight,
-            num_workers=num_workers,
+            num_workers=num_workers, group_pattern=group_pattern, uncertain_labels=uncertain_labels,
         )  # fmt: skip
         root = options.pop("root", None)
         self.options = DataOptions.grouped(options)

@@ -12,11 +12,17 @@ from leaflight.labels import SEPARATOR, LabelSpace
 from leaflight.spreadsheet import read_csv
 
 PROBABILITY_PREFIX = "prob_"
+_ARRAYS = ("probabilities", "decisions", "targets", "folds", "groups", "trained_groups")
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """Probabilities and decisions, with the truth where it is known. Matrices are N x C, in the order of `labels`."""
+    """Probabilities and decisions, with the truth where it is known. Matrices are N x C, in the order of `labels`.
+
+    Attributes:
+        groups: A name for each image. Those that share one are related, such as one patient's, and are not independent.
+        trained_groups: Whether each image's group also has training images, as a split that the data gives may cause.
+    """
 
     labels: LabelSpace
     ids: Sequence[str]
@@ -24,6 +30,8 @@ class Predictions:
     decisions: np.ndarray
     targets: np.ndarray | None = None
     folds: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    trained_groups: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -37,21 +45,15 @@ class Predictions:
 
     def take(self, rows: np.ndarray) -> "Predictions":
         """The predictions with the given row numbers."""
-        return Predictions(
-            self.labels,
-            [self.ids[row] for row in rows],
-            self.probabilities[rows],
-            self.decisions[rows],
-            None if self.targets is None else self.targets[rows],
-            None if self.folds is None else self.folds[rows],
-        )
+        arrays = (None if (array := getattr(self, name)) is None else array[rows] for name in _ARRAYS)
+        return Predictions(self.labels, [self.ids[row] for row in rows], *arrays)  # type: ignore[arg-type]
 
     @classmethod
     def concatenate(cls, parts: Sequence["Predictions"]) -> "Predictions":
         """Held-out predictions of several folds as one."""
-        names = ("probabilities", "decisions", "targets", "folds")
-        arrays = [np.concatenate([getattr(part, name) for part in parts]) for name in names]
-        return cls(parts[0].labels, [image_id for part in parts for image_id in part.ids], *arrays)
+        columns = ([getattr(part, name) for part in parts] for name in _ARRAYS)
+        arrays = (None if any(each is None for each in column) else np.concatenate(column) for column in columns)
+        return cls(parts[0].labels, [image_id for part in parts for image_id in part.ids], *arrays)  # type: ignore[arg-type]
 
     def to_frame(self) -> pd.DataFrame:
         """A table of `id`, then `fold` and `truth` where known, `prediction` and `prob_<class>`."""

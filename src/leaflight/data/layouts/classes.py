@@ -10,6 +10,7 @@ from pathlib import Path
 from natsort import natsorted
 
 from leaflight.data.layouts import limits
+from leaflight.data.layouts.groups import find_groups
 from leaflight.data.layouts.layout import Findings, Layout, Part
 from leaflight.data.layouts.names import Split, composed
 from leaflight.data.layouts.options import LayoutOptions
@@ -57,6 +58,7 @@ def assemble(findings: Findings, options: LayoutOptions, data: str | Path) -> La
         split: replace(part.images, targets=None if part.labels is None else space.encode(part.labels))
         for split, part in parts.items()
     }
+    manifests, grouping, notes = find_groups(manifests, options)
     return Layout(
         description=findings.description,
         labels=space,
@@ -65,7 +67,8 @@ def assemble(findings: Findings, options: LayoutOptions, data: str | Path) -> La
         test=manifests.get("test"),
         sample_submission=findings.sample_submission,
         skipped=findings.skipped,
-        notes=findings.notes,
+        notes=findings.notes + notes,
+        grouping=grouping,
     )
 
 

@@ -76,7 +76,8 @@ def add_labelled_rows(
         phrase = f"labels in {columns[0]!r} {form}".strip()
     several = any(len(names or ()) > 1 for each in labels.values() for names in each)
     for split, each in rows.items():
-        part = Part(_grouped(each, options, split), None, each.table.name, each.cells.index.tolist())
+        others = each.cells.drop(columns=[own for name in columns if (own := each.table.find_column(name))])
+        part = Part(replace(each.images, columns=others), None, each.table.name, each.cells.index.tolist())
         if split in labels:
             part = _without_empty(part, labels[split], several, options, findings)
         findings.parts[split] = _merge_repeats(part, len(columns) == 1 and not several, options, findings)
@@ -90,8 +91,8 @@ def _label_columns(train: Rows, options: LayoutOptions, sample: Table | None, fi
         if taken := [column for column in columns if column not in cells]:
             raise LeaflightError(f"The column {taken[0]!r} of {table.name} gives the images (--data.label_columns).")
         return columns
-    if options.group_column:
-        cells = cells.drop(columns=table.column(options.group_column, "group_column"), errors="ignore")
+    if options.group_column and (group_column := table.find_column(options.group_column)):
+        cells = cells.drop(columns=group_column, errors="ignore")
     # A sample submission asks for the label columns by name.
     asked = {table.find_column(name) for name in sample.columns[1:]} if sample else set()
     if asked and asked <= set(cells.columns):
@@ -151,16 +152,6 @@ def _from_text(
             ) from None
         meaning = {cell: parse(cell) for cell in distinct}
     return {split: [meaning.get(cell) for cell in column.tolist()] for split, column in columns.items()}, form
-
-
-def _grouped(rows: Rows, options: LayoutOptions, split: Split) -> Manifest:
-    if not options.group_column or (split != "train" and not rows.table.find_column(options.group_column)):
-        return rows.images
-    column = rows.table.column(options.group_column, "group_column")
-    names = rows.cells[column].tolist() if column in rows.cells else rows.images.ids
-    # Images whose group is not known have nothing in common.
-    groups = [name or f"image {image_id}" for name, image_id in zip(names, rows.images.ids, strict=True)]
-    return replace(rows.images, groups=groups)
 
 
 def _without_empty(

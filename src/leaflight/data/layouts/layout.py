@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from leaflight.data.layouts.groups import Grouping
 from leaflight.data.layouts.names import Split
 from leaflight.data.layouts.table import rows_named
 from leaflight.data.manifest import Manifest
@@ -28,6 +29,7 @@ class Layout:
         sample_submission: Its headers and cells as text, exactly as in the file. The first column holds the ids.
         skipped: The id of each input that the reader left out, with the reason.
         notes: Sentences that the user should see.
+        grouping: Where the manifests' groups come from, if they have any.
     """
 
     description: str
@@ -38,6 +40,7 @@ class Layout:
     sample_submission: pd.DataFrame | None = None
     skipped: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    grouping: Grouping | None = None
 
 
 @dataclass(frozen=True, eq=False)

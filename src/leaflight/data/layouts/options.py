@@ -9,6 +9,7 @@ from leaflight.labels import Task
 
 LayoutName = Literal["auto", "folders", "filenames", "table", "pixels"]
 EmptyLabels = Literal["error", "skip", "none"]
+UncertainLabels = Literal["absent", "present", "skip"]
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,11 @@ class LayoutOptions:
         label_pattern: A regular expression that is searched for in the file name, or in the relative path if it has
             a slash. Its first group is the label.
         label_map: New names for labels. Labels that get the same name are merged.
-        group_column: A column whose equal values stay on one side of a split.
+        group_column: A column whose equal values stay on one side of a split, or `"none"` to infer no groups.
+        group_pattern: A regular expression that is searched for like `label_pattern`. Its first group names the group.
         empty_labels: What a row without a label means: an `"error"`, a row to `"skip"`, or a multilabel image
             with `"none"` of the labels.
+        uncertain_labels: What -1 means in 0/1 columns that hold 0 too: `"absent"`, `"present"`, or a row to `"skip"`.
         pixel_shape: Height, width and optionally channels of the rows of a pixel table.
         encoding: The text encoding of the tables.
     """
@@ -48,6 +51,8 @@ class LayoutOptions:
     empty_labels: EmptyLabels = "error"
     pixel_shape: Sequence[int] | None = None
     encoding: str | None = None
+    group_pattern: str | None = None
+    uncertain_labels: UncertainLabels | None = None
 
     def __post_init__(self) -> None:
         for name, choices in (("layout", LayoutName), ("task", Task), ("empty_labels", EmptyLabels)):
@@ -62,7 +67,7 @@ class LayoutOptions:
     @property
     def needs_table(self) -> bool:
         """Whether the user asked for something that only a table has."""
-        columns = self.id_column or self.label_columns or self.group_column
+        columns = self.id_column or self.label_columns
         return self.layout in ("table", "pixels") or bool(self.table or columns or self.pixel_shape)
 
 
