@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
+from leaflight.data.linking import joined, label_counts
 from leaflight.errors import LeaflightError
 
 ROUNDING = 1e-6
@@ -33,36 +33,18 @@ def assign_parts(
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
         raise LeaflightError(f"The shares of a split cannot be negative or all 0, but are {tuple(shares)}.")
     wanted = np.flatnonzero(weights)
-    unit_of_row = _link_rows(len(targets), groups)
+    unit_of_row = joined(len(targets), groups)
     sizes = np.bincount(unit_of_row)
     if len(sizes) < len(wanted):
         reason = f", as groups and duplicates join them into {len(sizes):,}" if len(sizes) < len(targets) else ""
         raise LeaflightError(
-            f"Cannot split {len(targets):,} images into {len(wanted)} parts{reason}. Add images, or use fewer parts."
+            f"Cannot split {len(targets):,} images into {len(wanted)} parts{reason}. Add images, or use fewer parts"
+            + (", or split the groups with --data.group_column none --data.group_duplicates false." if reason else ".")
         )
-    counts = _count_labels(targets, unit_of_row)
+    counts = label_counts(targets, unit_of_row)
     parts = _share_out(counts, sizes, (weights[wanted] / weights.sum()).tolist(), np.random.default_rng(seed))
     _fill_empty_parts(parts, len(wanted), counts, sizes)
     return wanted[parts[unit_of_row]]
-
-
-def _link_rows(row_count: int, groups: Sequence[np.ndarray]) -> np.ndarray:
-    """Number the units: the sets of rows that must stay together."""
-    rows = np.arange(row_count)
-    links = sparse.eye_array(row_count, format="csr")
-    for names in groups:
-        _, first_rows, numbers = np.unique(names, return_index=True, return_inverse=True)
-        links += sparse.csr_array((np.ones(row_count), (rows, first_rows[numbers])), shape=links.shape)
-    return connected_components(links, directed=False)[1]
-
-
-def _count_labels(targets: np.ndarray, unit_of_row: np.ndarray) -> sparse.csr_array:
-    """How often each unit has each label. Having no label counts as one more, so that it is stratified too."""
-    class_count = targets.shape[1]
-    rows, labels = np.divmod(np.flatnonzero(targets), class_count)
-    bare_rows = np.flatnonzero(np.bincount(rows, minlength=len(targets)) == 0)
-    rows, labels = np.append(rows, bare_rows), np.append(labels, np.full(len(bare_rows), class_count))
-    return sparse.csr_array((np.ones(len(rows), dtype=int), (unit_of_row[rows], labels)))
 
 
 def _share_out(
