@@ -14,6 +14,7 @@ from leaflight.data.layouts.groups import find_groups
 from leaflight.data.layouts.layout import Findings, Layout, Part
 from leaflight.data.layouts.names import Split, composed
 from leaflight.data.layouts.options import LayoutOptions
+from leaflight.data.layouts.spec import LayoutSpec
 from leaflight.data.layouts.table import NUMBER
 from leaflight.errors import LeaflightError, some
 from leaflight.labels import SEPARATOR, LabelSpace, Task
@@ -69,6 +70,7 @@ def assemble(findings: Findings, options: LayoutOptions, data: str | Path) -> La
         skipped=findings.skipped,
         notes=findings.notes + notes,
         grouping=grouping,
+        spec=LayoutSpec(label_map=new_names, grouping=grouping.description if grouping else None),
     )
 
 

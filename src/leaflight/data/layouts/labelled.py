@@ -18,22 +18,27 @@ from leaflight.data.layouts.layout import Findings, Layout
 from leaflight.data.layouts.names import is_label_name
 from leaflight.data.layouts.options import AUTOMATIC, LayoutOptions
 from leaflight.data.layouts.pixel_table import read_pixel_tables
+from leaflight.data.layouts.spec import LayoutSpec
 from leaflight.data.layouts.submission import add_test_images
 from leaflight.errors import LeaflightError, some
 
 
 def read_layout(
-    data: str | Path | pd.DataFrame | tuple[np.ndarray, ArrayLike], options: LayoutOptions = AUTOMATIC
+    data: str | Path | pd.DataFrame | tuple[np.ndarray, ArrayLike],
+    options: LayoutOptions = AUTOMATIC,
+    trained: LayoutSpec | None = None,
 ) -> Layout:
     """Find the images and labels of a data set, without decoding any image.
 
     Args:
         data: A folder, a zip, a table, a DataFrame, or a pair of images and labels.
         options: Overrides for what is otherwise inferred.
+        trained: How a model's training data was read. Its choices hold wherever they apply and `options` are silent.
 
     Raises:
         LeaflightError: If the data is ambiguous or unusable. The message names the option that settles it.
     """
+    options = trained.beneath(options) if trained else options
     if isinstance(data, tuple) and len(data) == 2:
         return assemble(read_arrays(data[0], data[1], options), options, "the array")
     if not isinstance(data, str | Path | pd.DataFrame):

@@ -8,6 +8,7 @@ import pandas as pd
 
 from leaflight.data.layouts.groups import Grouping
 from leaflight.data.layouts.names import Split
+from leaflight.data.layouts.spec import LayoutSpec
 from leaflight.data.layouts.table import rows_named
 from leaflight.data.manifest import Manifest
 from leaflight.errors import some
@@ -30,6 +31,7 @@ class Layout:
         skipped: The id of each input that the reader left out, with the reason.
         notes: Sentences that the user should see.
         grouping: Where the manifests' groups come from, if they have any.
+        spec: The choices that were made in reading it.
     """
 
     description: str
@@ -41,6 +43,7 @@ class Layout:
     skipped: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     grouping: Grouping | None = None
+    spec: LayoutSpec = field(default_factory=LayoutSpec)
 
 
 @dataclass(frozen=True, eq=False)
