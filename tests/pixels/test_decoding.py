@@ -1,6 +1,7 @@
 """Every form of an image gives the pixels of its clean twin."""
 
 import io
+import json
 import struct
 import subprocess
 import sys
@@ -14,7 +15,8 @@ import pytest
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from leaflight.data.manifest import Manifest
-from leaflight.data.preprocessing import Preprocessing, native_size
+from leaflight.data.pixel_choices import native_size
+from leaflight.data.preprocessing import Preprocessing
 from leaflight.errors import LeaflightError
 
 pillow_heif.register_heif_opener()  # To write samples; leaflight leaves Pillow as it is.
@@ -270,10 +272,11 @@ def test_bad_settings_are_named(settings):
 
 
 def test_settings_are_plain_values():
-    assert asdict(Preprocessing()) == {"size": 224, "resize": "stretch", "background": "white", "isolate": None}
+    settings = Preprocessing(value_range=np.array([0, 4095], np.uint16), bands=np.arange(1, 4))
+    assert Preprocessing(**json.loads(json.dumps(asdict(settings)))) == settings
 
 
-def test_native_size_is_the_median_of_the_readable_images(tmp_path, scene):
+def test_native_size_passes_over_unreadable_images_and_a_stray(tmp_path, scene):
     paths = [tmp_path / f"{number}.png" for number in range(300)]
     for path, size in zip(paths[201:], [(20, 30), (50, 40), (90, 400)], strict=False):
         scene(size=size).save(path)

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from leaflight.data.decode import open_image
 from leaflight.data.imageset import ImageSet
 from leaflight.data.layouts import Layout
 from leaflight.data.manifest import Manifest
+from leaflight.data.opening import opened
 from leaflight.data.preprocessing import Preprocessing
 from leaflight.errors import LeaflightError, some
 from leaflight.labels import LabelSpace
@@ -104,8 +104,5 @@ def sample_rows(count: int, most: int, seed: int) -> np.ndarray:
 
 def _stored_sizes(manifest: Manifest) -> Iterator[tuple[int, int]]:
     for source in manifest.sources:
-        if isinstance(source, np.ndarray):
-            yield source.shape[1], source.shape[0]
-        else:
-            with open_image(source) as image:
-                yield image.size
+        with opened(source) as image:
+            yield image.size

@@ -56,7 +56,7 @@ class Survey:
         if against is not None and against not in data.classes:
             raise LeaflightError(f"There is no class {against!r} to set against the rest: {some(data.classes, 20)}.")
         notes = [f"Read as a {data.task} task at {data.image_size} pixels, from {data.layout.description}."]
-        notes += data.layout.notes
+        notes += [*data.layout.notes, *data.pixel_notes]
         # First, so that missing weights are reported before any work is done.
         network, note = choose_network(data.image_size, backbone, pretrained)
         if network is None:

@@ -13,6 +13,7 @@ import numpy as np
 from leaflight.data.cache import cached_pixels, map_slots
 from leaflight.data.manifest import Manifest
 from leaflight.data.preprocessing import Preprocessing, Sources, preprocess_all
+from leaflight.data.scale import byte_range, to_eight_bits
 from leaflight.errors import LeaflightError, some
 
 # A mapped cache of more bytes than this is let go after each read, where the system allows it.
@@ -52,10 +53,12 @@ class ImageSet:
         sources = manifest.sources
         square = (preprocessing.size, preprocessing.size)
         outcomes: Sequence[int | str]
+        if isinstance(sources, np.ndarray) and len(sources):
+            sources = _scaled_together(sources, preprocessing)
         if (
             isinstance(sources, np.ndarray)
             and sources.dtype == np.uint8
-            and not preprocessing.isolate
+            and not (preprocessing.isolate or preprocessing.bands)
             and sources.shape[1:] in (square, (*square, 3))
         ):
             store, outcomes = sources, range(len(sources))
@@ -117,6 +120,15 @@ class ImageSet:
 def _as_index(rows: Sequence[int] | np.ndarray) -> np.ndarray:
     # An empty list would become floats.
     return np.asarray(rows, dtype=None if len(rows) else np.intp)
+
+
+def _scaled_together(images: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+    """An array's grey or RGB images as uint8, where one range serves them all. That is far quicker than one by one."""
+    if images.dtype == np.uint8 or images.shape[3:] not in ((), (3,)):
+        return images
+    by_type = not preprocessing.guess_range and images.dtype.kind in "iu" and images.itemsize == 2
+    value_range = preprocessing.value_range or (None if by_type else byte_range(images))
+    return to_eight_bits(images, value_range) if value_range else images
 
 
 def _decode_into_memory(

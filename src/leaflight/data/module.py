@@ -21,18 +21,19 @@ from leaflight.data.contract import as_floats, keys_of, with_items
 from leaflight.data.imageset import ImageSet
 from leaflight.data.layouts import Layout, LayoutOptions, read_layout
 from leaflight.data.manifest import Manifest
-from leaflight.data.options import PIXEL_OPTIONS, DataOptions
+from leaflight.data.options import OPTIONS, PIXEL_OPTIONS, DataOptions
 from leaflight.data.parts import Parts, Pool
-from leaflight.data.preprocessing import Preprocessing, Resize, native_size
+from leaflight.data.pixel_choices import describe
+from leaflight.data.preprocessing import Preprocessing, Resize
 from leaflight.data.samplers import default_sampler
 from leaflight.data.sampling import resampled
 from leaflight.data.spec import DataSpec
-from leaflight.data.symmetry import safe_to_mirror
+from leaflight.data.symmetry import Flips, choose_flips
 from leaflight.data.teacher import softened_targets
 from leaflight.errors import LeaflightError
 from leaflight.labels import LabelSpace, Task
 from leaflight.options import chosen
-from leaflight.sizes import PHOTO_SIZE, TINY_SIDE
+from leaflight.sizes import TINY_SIDE
 
 
 class ImageDataModule(LightningDataModule):
@@ -65,6 +66,8 @@ class ImageDataModule(LightningDataModule):
         resize: `stretch` (the default) and `pad` keep the whole image; `crop` keeps its central square.
         background: The colour under transparency and padding; white by default.
         isolate: How to remove or crop away the background around the subject; not at all by default.
+        value_range: The values that become black and white in images of more than 8 bits; measured by default.
+        bands: The one or three bands of a scientific image that the model sees, counted from 1.
         val_share: The share held out for validation: a fifth, but at most 4,000 images. A validation folder in the
             data is used instead.
         test_share: A further share to hold out for `test`; none by default.
@@ -110,6 +113,8 @@ class ImageDataModule(LightningDataModule):
         resize: Resize | None = None,
         background: str | None = None,
         isolate: str | None = None,
+        value_range: list[float] | None = None,
+        bands: list[int] | int | None = None,
         val_share: float | None = None,
         test_share: float | None = None,
         group_duplicates: bool | None = None,
@@ -126,18 +131,9 @@ class ImageDataModule(LightningDataModule):
         teacher_weight: float | None = None,
         num_workers: int | None = None,
     ) -> None:
+        arguments = {name: value for name, value in locals().items() if name in ("root", *OPTIONS)}
         super().__init__()
-        options = chosen(
-            type(self), self.defaults,
-            root=root, layout=layout, task=task, classes=classes, table=table, image_folder=image_folder,
-            id_column=id_column, label_columns=label_columns, label_separator=label_separator,
-            label_pattern=label_pattern, label_map=label_map, group_column=group_column, empty_labels=empty_labels,
-            pixel_shape=pixel_shape, encoding=encoding, image_size=image_size, resize=resize, background=background,
-            isolate=isolate, val_share=val_share, test_share=test_share, group_duplicates=group_duplicates, seed=seed,
-            batch_size=batch_size, sampler=sampler, sampler_options=sampler_options, augment=augment, mirror=mirror,
-            upside_down=upside_down, mixup=mixup, cutmix=cutmix, teacher=teacher, teacher_weight=teacher_weight,
-            num_workers=num_workers, group_pattern=group_pattern, uncertain_labels=uncertain_labels,
-        )  # fmt: skip
+        options = chosen(type(self), self.defaults, **arguments)
         root = options.pop("root", None)
         self.options = DataOptions.grouped(options)
         self.root = Path(root).expanduser() if isinstance(root, str | os.PathLike) else None
@@ -145,6 +141,7 @@ class ImageDataModule(LightningDataModule):
         self.fold, self.folds = 0, 1
         self._source = self.root or (root if labels is None else (root, labels))
         self._model_labels: LabelSpace | None = None
+        self._model_size: int | None = None
 
     def configure_augmentation(self) -> nn.Module | None:
         """The module that changes each training batch. Override this to build your own."""
@@ -245,11 +242,12 @@ class ImageDataModule(LightningDataModule):
 
     @cached_property
     def preprocessing(self) -> Preprocessing:
-        size = self.options.image_size
-        if size is None:
-            size = native_size(self.layout.train)
-            size = size if size <= TINY_SIDE else PHOTO_SIZE
-        return self.options.preprocessing(size)
+        return self.options.preprocessing(self.layout.train, self._model_size)
+
+    @property
+    def pixel_notes(self) -> list[str]:
+        """A line each on the bands and the scale. Ordinary photos have none."""
+        return describe(self.preprocessing)
 
     @property
     def image_size(self) -> int:
@@ -280,14 +278,15 @@ class ImageDataModule(LightningDataModule):
         sizes = (32, 64, 128) if self.image_size <= TINY_SIDE else (16, 32, 32)
         return self.options.batch_size or sizes[bisect((8000, 24000), len(self.parts.train))]
 
-    @cached_property
+    @property
     def flips(self) -> tuple[bool, bool]:
         """Whether images may be mirrored, and turned upside down, without changing their class."""
-        mirror, upside_down = self.options.mirror, self.options.upside_down
-        as_notebook = self.options.augment == "notebook"
-        if mirror is None:
-            mirror = as_notebook or safe_to_mirror(self.parts.train)
-        return mirror, as_notebook if upside_down is None else upside_down
+        return self._flips.mirror, self._flips.upside_down
+
+    @property
+    def mirroring(self) -> str:
+        """Whether images are mirrored and why, in a phrase."""
+        return str(self._flips)
 
     @property
     def spec(self) -> DataSpec:
@@ -334,9 +333,7 @@ class ImageDataModule(LightningDataModule):
 
     def check_preprocessing(self, trained_with: Preprocessing) -> None:
         """Refuse options that would give a trained model other pixels than it knows."""
-        asked: dict[str, Any] = {"size": self.options.image_size or trained_with.size, **self.options.pixels}
-        if replace(trained_with, **asked) != trained_with:
-            raise LeaflightError(f"The model was trained with {trained_with}; leave those data options unset.")
+        self.options.check_preprocessing(trained_with)
 
     def _match(self, model: Any) -> None:
         """Take up what an `ImageClassifier` is committed to. Any other model leaves the choices to the data."""
@@ -350,10 +347,10 @@ class ImageDataModule(LightningDataModule):
             stale = ("layout", "pool", "parts")
         if preprocessing:
             self.check_preprocessing(preprocessing)
-        elif size := model.chosen_size:
-            preprocessing = self.options.preprocessing(size)
-        if preprocessing and known.get("preprocessing") != preprocessing:
-            self.preprocessing, stale = preprocessing, (*stale, "pool", "parts", "_augmentation")
+            if known.get("preprocessing") != preprocessing:
+                self.preprocessing, stale = preprocessing, (*stale, "pool", "parts", "_augmentation")
+        elif (size := model.chosen_size) and ("preprocessing" not in known or self.image_size != size):
+            self._model_size, stale = size, (*stale, "preprocessing", "pool", "parts", "_augmentation")
         self._model_labels = labels
         for name in stale:
             known.pop(name, None)
@@ -363,6 +360,10 @@ class ImageDataModule(LightningDataModule):
         if self.options.augment is None:
             return "glyph" if self.image_size <= TINY_SIDE else "photo"
         return self.options.augment
+
+    @cached_property
+    def _flips(self) -> Flips:
+        return choose_flips(self.options, lambda: self.parts.train, self.classes)
 
     @cached_property
     def _augmentation(self) -> nn.Module | None:

@@ -1,17 +1,19 @@
 """The options of an `ImageDataModule`, checked."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from leaflight.data.augment import PRESETS
 from leaflight.data.layouts import LayoutOptions
+from leaflight.data.manifest import Manifest
+from leaflight.data.pixel_choices import default_size, fitted
 from leaflight.data.preprocessing import MAX_SIZE, Preprocessing
 from leaflight.errors import LeaflightError, some
 from leaflight.labels import LabelSpace
 from leaflight.options import require_range
 
 TEACHER_WEIGHT = 0.3
-PIXEL_OPTIONS = ("resize", "background", "isolate")
+PIXEL_OPTIONS = ("resize", "background", "isolate", "value_range", "bands")
 LAYOUT_OPTIONS = tuple(option.name for option in fields(LayoutOptions))
 
 
@@ -53,11 +55,16 @@ class DataOptions:
         layout = None if self.layout.layout == "auto" else self.layout.layout
         return {**vars(self.layout), "layout": layout, **self.pixels, **own}
 
-    def preprocessing(self, size: int) -> Preprocessing:
-        """The preprocessing at this size, which must not contradict one that was set."""
-        if self.image_size not in (None, size):
+    def preprocessing(self, images: Manifest, size: int | None = None) -> Preprocessing:
+        """The preprocessing for these training images, at a model's size if it has one."""
+        if size and self.image_size not in (None, size):
             raise LeaflightError(f"The model takes images of {size} pixels, but the data's have {self.image_size}.")
-        return Preprocessing(size, **self.pixels)
+        return fitted(Preprocessing(size or self.image_size or default_size(images), **self.pixels), images)
+
+    def check_preprocessing(self, trained_with: Preprocessing) -> None:
+        """Refuse options that would give a trained model other pixels than it knows."""
+        if replace(trained_with, size=self.image_size or trained_with.size, **self.pixels) != trained_with:
+            raise LeaflightError(f"The model was trained with {trained_with}; leave those data options unset.")
 
     def check_labels(self, labels: LabelSpace) -> None:
         """Refuse a task or classes that contradict a model's."""
@@ -70,7 +77,7 @@ class DataOptions:
 
     def __post_init__(self) -> None:
         require_range("--data.image_size", self.image_size, 1, MAX_SIZE)
-        self.preprocessing(self.image_size or MAX_SIZE)
+        Preprocessing(**self.pixels)
         for name in ("mixup", "cutmix", "num_workers", "seed"):
             require_range(f"--data.{name}", getattr(self, name), 0)
         for name in ("val_share", "test_share", "teacher_weight"):
@@ -81,3 +88,6 @@ class DataOptions:
             raise LeaflightError(f"There is no augmentation named {self.augment!r}. Choose from {some(names)}.")
         if self.teacher is None and self.teacher_weight != TEACHER_WEIGHT:
             raise LeaflightError("--data.teacher_weight needs a --data.teacher.")
+
+
+OPTIONS = (*PIXEL_OPTIONS, *DataOptions().flat())

@@ -1,12 +1,13 @@
 """The one way from an image to the square of pixels that a model sees, in training and in prediction alike."""
 
-import statistics
+import math
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -15,16 +16,17 @@ from joblib import cpu_count
 from PIL import Image, ImageColor
 from tqdm.auto import tqdm
 
-from leaflight.data.decode import Box, decode_file, flatten, from_array, open_image, reduce_scale, short_reasons
+from leaflight.data.decode import Box, flatten, load, orientation_of, reduce_scale
 from leaflight.data.isolation import METHODS, WORKING_SIDE, isolate_subject
-from leaflight.data.manifest import Manifest
+from leaflight.data.opening import Source, opened
+from leaflight.data.rasters import Raster, band_positions
+from leaflight.data.scale import Range, byte_range, guessed_range
 from leaflight.errors import LeaflightError, some
 
 Resize = Literal["stretch", "pad", "crop"]
 Sources = Sequence[Path] | np.ndarray
 
 MAX_SIZE = 4096
-SIZE_SAMPLE = 64
 # Images of more pixels than this take turns, or each thread could hold a gigabyte.
 HUGE_PIXELS = 50_000_000
 _huge_image_turn = threading.Lock()
@@ -41,14 +43,26 @@ class Preprocessing:
         background: The colour under transparency, of padding and around an isolated subject: any Pillow colour
             name, or `#rrggbb`.
         isolate: `"grabcut"` (recommended) and `"edges"` remove the background, and `"rectangle"` crops it away.
+        value_range: The values that become black and white in an image of more than 8 bits.
+        bands: The one or three bands to show, numbered from 1. None of an image's bands is then transparency.
+        guess_range: Without a `value_range`, whether each image's own values decide it, or else their type. It is
+            left out of comparisons, as it changes nothing in the 8-bit sets for which no range is measured.
     """
 
     size: int = 224
     resize: Resize = "stretch"
     background: str = "white"
     isolate: str | None = None
+    value_range: Range | None = None
+    bands: tuple[int, ...] | None = None
+    guess_range: bool = field(default=True, compare=False)
 
     def __post_init__(self) -> None:
+        # Lists and NumPy's numbers would make equal settings differ, and a checkpoint unloadable.
+        if self.value_range is not None:
+            object.__setattr__(self, "value_range", _checked_range(self.value_range))
+        if self.bands is not None:
+            object.__setattr__(self, "bands", _checked_bands(self.bands))
         if not 1 <= self.size <= MAX_SIZE:
             raise LeaflightError(f"The image size must be from 1 to {MAX_SIZE:,}, not {self.size}.")
         if self.resize not in get_args(Resize):
@@ -62,26 +76,51 @@ class Preprocessing:
                 f"The background must be a colour such as white, black or #808080, not {self.background!r}."
             ) from error
 
-    def __call__(self, source: Path | bytes | Image.Image | np.ndarray) -> np.ndarray:
+    def __call__(self, source: Source) -> np.ndarray:
         """The pixels of one image.
 
         Raises:
             LeaflightError: With a short reason, if the image is missing, empty, truncated, unsupported or too large.
         """
-        if isinstance(source, np.ndarray):
-            source = from_array(source)
-        if isinstance(source, Image.Image):
-            with short_reasons():
-                return self._to_square(flatten(source, self.background))
-        file = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else Path(source)
-        with open_image(file) as image:
-            # The margin leaves the last step to the antialiasing filter, as for other formats.
-            least_side = self.size * 5 // 4
-            if self.isolate:
-                least_side = max(least_side, self._isolation_side * min(image.size) // max(image.size))
-            box = reduce_scale(image, least_side)
-            with _huge_image_turn if image.width * image.height > HUGE_PIXELS else nullcontext():
-                return self._to_square(decode_file(image, file, self.background), box)
+        is_file = not isinstance(source, np.ndarray | Image.Image)
+        if not isinstance(source, np.ndarray | Image.Image):
+            source = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else Path(source)
+        with opened(source) as image:
+            box = None
+            if is_file and not isinstance(image, Raster):
+                # The margin leaves the last step to the antialiasing filter, as for other formats.
+                least_side = self.size * 5 // 4
+                if self.isolate:
+                    least_side = max(least_side, self._isolation_side * min(image.size) // max(image.size))
+                box = reduce_scale(image, least_side)
+            with _huge_image_turn if math.prod(image.size) > HUGE_PIXELS else nullcontext():
+                return self._to_square(self._picture(image), box)
+
+    def range_of(self, values: np.ndarray) -> Range:
+        """The values that become black and white, in values of more than 8 bits."""
+        if self.value_range:
+            return self.value_range
+        if self.guess_range:
+            return guessed_range(values)
+        if values.dtype.kind in "iu" and values.itemsize == 2:
+            return 0, np.iinfo(values.dtype).max
+        if found := byte_range(np.nan_to_num(values, posinf=0, neginf=0)):
+            return found
+        raise LeaflightError(
+            f"no scale for {values.dtype} values from {np.nanmin(values):g} to {np.nanmax(values):g}, "
+            "as training had no --data.value_range"
+        )
+
+    def _picture(self, image: Image.Image | Raster) -> Image.Image:
+        if isinstance(image, Raster):
+            return flatten(image.picture(self.bands, self.range_of), self.background, image.orientation())
+        load(image)
+        picture = image
+        if self.bands:
+            layers = image.convert("RGBA" if image.has_transparency_data else "RGB").split()
+            shown = [layers[position] for position in band_positions(self.bands, len(layers))]
+            picture = Image.merge("RGB" if len(shown) == 3 else "L", shown)
+        return flatten(picture, self.background, orientation_of(image))
 
     @property
     def _isolation_side(self) -> int:
@@ -107,6 +146,20 @@ class Preprocessing:
         square = Image.new("RGB", (self.size, self.size), self.background)
         square.paste(resized, ((self.size - resized.width) // 2, (self.size - resized.height) // 2))
         return np.array(square)
+
+
+def _checked_range(ends: Sequence[float]) -> Range:
+    numbers = [float(end) for end in np.ravel(ends).tolist() if isinstance(end, Real) and math.isfinite(end)]
+    if len(numbers) != 2 or np.size(ends) != 2 or numbers[0] >= numbers[1]:
+        raise LeaflightError(f"--data.value_range must be a lower and a higher number, such as [0,4095], not {ends}.")
+    return numbers[0], numbers[1]
+
+
+def _checked_bands(bands: Sequence[int] | int) -> tuple[int, ...]:
+    numbers = np.ravel(bands).tolist()
+    if len(numbers) not in (1, 3) or not all(isinstance(band, Integral) and int(band) > 0 for band in numbers):
+        raise LeaflightError(f"--data.bands must be one or three bands, counted from 1, such as [4,3,2], not {bands}.")
+    return tuple(numbers)
 
 
 def preprocess_all(sources: Sources, preprocessing: Preprocessing, *, progress: bool) -> Iterator[np.ndarray | str]:
@@ -138,22 +191,3 @@ def preprocess_all(sources: Sources, preprocessing: Preprocessing, *, progress: 
             results = running.popleft().result()
             bar.update(len(results))
             yield from results
-
-
-def native_size(manifest: Manifest) -> int:
-    """The median longer side of up to 64 readable images, spread evenly over the set. Only headers are read."""
-    if isinstance(manifest.sources, np.ndarray):
-        return int(max(manifest.sources.shape[1:3]))
-    stride = max(1, len(manifest) // SIZE_SAMPLE)
-    sides, failures = [], []
-    for row in sorted(range(len(manifest)), key=lambda row: row % stride):
-        try:
-            with open_image(Path(manifest.sources[row])) as image:
-                sides.append(max(image.size))
-        except LeaflightError as error:
-            failures.append(f"{manifest.ids[row]} ({error})")
-        if len(sides) == SIZE_SAMPLE:
-            break
-    if not sides:
-        raise LeaflightError(f"No image can be read: {some(failures) or 'there are none'}.")
-    return statistics.median_high(sides)

@@ -1,10 +1,14 @@
 """Decide from the pixels whether mirroring an image keeps its class."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 
 from leaflight.data.imageset import ImageSet
+from leaflight.data.options import DataOptions
 from leaflight.sizes import TINY_SIDE
 
 SAMPLE = 512
@@ -14,6 +18,29 @@ LEAST_COLOUR = 4
 MOST_PLAIN = 0.5
 # The share of a class's lopsidedness that its images have in common, above which the class has a direction.
 MOST_SHARED = 0.1
+
+
+@dataclass(frozen=True)
+class Flips:
+    """Which flips keep an image's class, and the reason for the choice of `mirror`."""
+
+    mirror: bool
+    upside_down: bool
+    reason: str
+
+    def __str__(self) -> str:
+        turned = "; turned upside down" if self.upside_down else ""
+        return f"{'mirrored' if self.mirror else 'not mirrored'}, {self.reason}{turned}"
+
+
+def choose_flips(options: DataOptions, images: Callable[[], ImageSet], classes: Sequence[str]) -> Flips:
+    as_notebook = options.augment == "notebook"
+    upside_down = as_notebook if options.upside_down is None else options.upside_down
+    if options.mirror is not None:
+        return Flips(options.mirror, upside_down, "as --data.mirror says")
+    if as_notebook:
+        return Flips(True, upside_down, "as in the notebook")
+    return Flips(safe_to_mirror(images()), upside_down, "as the pixels suggest")
 
 
 def safe_to_mirror(images: ImageSet) -> bool:

@@ -19,6 +19,7 @@ from leaflight import runs
 from leaflight.data.imageset import ImageSet
 from leaflight.data.layouts import LayoutOptions, read_unlabelled
 from leaflight.data.layouts.files import is_image
+from leaflight.data.layouts.pixels import arranged
 from leaflight.data.manifest import Manifest
 from leaflight.data.module import ImageDataModule
 from leaflight.data.preprocessing import Preprocessing
@@ -117,11 +118,16 @@ class Predictor(nn.Module):
         """The images that `predict` would read."""
         if isinstance(images, Tensor):
             images = images.detach().cpu().numpy()
-        if _is_one_picture(images, self.preprocessing.size, options):
+        if _is_one_picture(images, self.preprocessing, options):
             images = [images]
         if isinstance(images, list | tuple) and not all(isinstance(item, str | os.PathLike) for item in images):
             ids = [os.fspath(item) if isinstance(item, str | os.PathLike) else str(n) for n, item in enumerate(images)]
             return Manifest(ids, [item.read() if hasattr(item, "read") else item for item in images])
+        is_measured = self.preprocessing.value_range or self.preprocessing.bands
+        if isinstance(images, np.ndarray) and images.dtype.kind in "uif" and images.size and is_measured:
+            # Values that happen to look like 8-bit pixels or transparency are still measurements.
+            pixels = arranged(images, options.pixel_shape if options else None, "the image array")
+            return Manifest([str(number) for number in range(1, len(pixels) + 1)], pixels)
         return read_unlabelled(images, options or LayoutOptions())
 
     def decode(self, manifest: Manifest) -> Iterator[ImageSet]:
@@ -207,11 +213,13 @@ def load(
     return Predictor(models, fabric.strategy, data).eval()
 
 
-def _is_one_picture(images: Any, size: int, options: LayoutOptions | None) -> bool:
+def _is_one_picture(images: Any, preprocessing: Preprocessing, options: LayoutOptions | None) -> bool:
     if not isinstance(images, np.ndarray):
         return isinstance(images, Image.Image | bytes | bytearray | memoryview) or hasattr(images, "read")
     if images.ndim != 2:
-        return images.ndim == 3 and images.shape[2] in (1, 3, 4)
+        # A model of chosen bands takes no stack of grey images.
+        return images.ndim == 3 and (images.shape[2] in (1, 3, 4) or preprocessing.bands is not None)
+    size = preprocessing.size
     # A matrix is one grey image, unless each of its rows is an image of the model's size or of a stated shape.
     is_rows = images.shape[1] in (size**2, 3 * size**2) and images.shape[0] != images.shape[1]
     return not is_rows and not (options and options.pixel_shape)

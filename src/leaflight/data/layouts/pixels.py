@@ -1,10 +1,12 @@
-"""Turning arrays of numbers into uint8 images."""
+"""Turning arrays of numbers into images."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from leaflight.data.rasters import is_cut_out
+from leaflight.data.scale import byte_range, to_eight_bits
 from leaflight.errors import LeaflightError
 
 _CHANNELS = (1, 3, 4)
@@ -19,45 +21,57 @@ def square_shape(values: int) -> tuple[int, int, int] | None:
 
 
 def as_images(array: np.ndarray, shape: Sequence[int] | None, name: str) -> np.ndarray:
-    """N x H x W or N x H x W x 3 uint8 pixels from flat rows, or from images with the channels first or last."""
+    """Like `arranged`, with 8-bit pixels as uint8 whatever their type. Deeper values are left to the set's scale."""
+    _require_numbers(array, name)
+    is_short = array.dtype.kind in "iu" and array.itemsize == 2
+    value_range = byte_range(array)
+    if array.ndim == 2 and not value_range and not is_short:
+        raise LeaflightError(
+            f"Pixels must lie in 0 to 1 or 0 to 255, but those of {name} run from {array.min():g} to {array.max():g}. "
+            "Give deeper images as an N x H x W array."
+        )
+    if value_range and (array.ndim == 2 or (not is_short and _is_eight_bit(array, value_range[1]))):
+        is_done = array.dtype == np.uint8 and value_range[1] == 255
+        array = array if is_done else to_eight_bits(array, value_range)
+    elif not value_range and not any(np.isfinite(image).any() for image in array):
+        raise LeaflightError(f"Pixels must lie in some range, but {name} holds no finite number.")
+    pixels = arranged(array, shape, name)
+    if pixels.dtype == np.uint8 and pixels.shape[3:] == (4,) and is_cut_out(pixels[:: 1 + len(pixels) // 64, ..., 3]):
+        # Onto white, like the transparent parts of image files.
+        opacity = pixels[..., 3:].astype(np.uint16)
+        pixels = ((pixels[..., :3] * opacity + 255 * (255 - opacity) + 127) // 255).astype(np.uint8)
+    return np.ascontiguousarray(pixels) if pixels.dtype == np.uint8 else pixels
+
+
+def arranged(array: np.ndarray, shape: Sequence[int] | None, name: str) -> np.ndarray:
+    """N x H x W or N x H x W x C values from flat rows, or from images with the channels first or last."""
+    _require_numbers(array, name)
+    pixels = _unflatten(array, shape, name) if array.ndim == 2 else array
+    if pixels.ndim == 3:
+        return pixels
+    first, last = pixels.shape[1], pixels.shape[3]
+    if last in _CHANNELS:
+        is_first = first in (1, 3) and pixels.shape[2:] == (4, 4)
+    else:
+        is_first = array.ndim == 4 and (first in _CHANNELS or first < last)
+    pixels = pixels.transpose(0, 2, 3, 1) if is_first else pixels
+    return pixels[..., 0] if pixels.shape[3] == 1 else pixels
+
+
+def _require_numbers(array: np.ndarray, name: str) -> None:
     if array.dtype.kind not in "buif" or array.ndim not in (2, 3, 4) or array.size == 0:
         raise LeaflightError(
             f"{name} must be numbers of shape N x H x W, N x H x W x C or N x C x H x W, or flat rows, "
             f"not {array.dtype} of shape {array.shape}."
         )
-    pixels = _as_uint8(array, name)
-    if pixels.ndim == 2:
-        pixels = _unflatten(pixels, shape, name)
-    if pixels.ndim == 3:
-        return np.ascontiguousarray(pixels)
-    if pixels.shape[3] not in _CHANNELS or (pixels.shape[1] in (1, 3) and pixels.shape[2:] == (4, 4)):
-        if pixels.shape[1] not in _CHANNELS:
-            raise LeaflightError(
-                f"{name} must have 1, 3 or 4 channels, first or last, but the shape is {pixels.shape}."
-            )
-        pixels = pixels.transpose(0, 2, 3, 1)
-    if pixels.shape[3] == 4:
-        # Onto white, like the transparent parts of image files.
-        opacity = pixels[..., 3:].astype(np.uint16)
-        pixels = ((pixels[..., :3] * opacity + 255 * (255 - opacity) + 127) // 255).astype(np.uint8)
-    return np.ascontiguousarray(pixels[..., 0] if pixels.shape[3] == 1 else pixels)
 
 
-def _as_uint8(array: np.ndarray, name: str) -> np.ndarray:
-    low, high = float(array.min()), float(array.max())
-    if not 0 <= low <= high <= 255:
-        raise LeaflightError(
-            f"Pixels must lie in 0 to 1 or 0 to 255, but those of {name} run from {low:g} to {high:g}."
-        )
-    if array.dtype == np.uint8 and high > 1:
-        return array
-    # Resizing leaves 0-1 images slightly above 1.
-    scale = 255 if high < 1.5 else 1
-    pixels = np.empty(array.shape, np.uint8)
-    step = max(1, 2**22 // array[0].size)
-    for start in range(0, len(array), step):
-        pixels[start : start + step] = np.rint(array[start : start + step].astype(np.float32) * scale).clip(0, 255)
-    return pixels
+def _is_eight_bit(array: np.ndarray, white: float) -> bool:
+    """Whether the values are whole 255ths of `white`, so that uint8 loses nothing of them."""
+    if array.dtype.kind != "f":
+        return True
+    levels = array[:: 1 + len(array) // 64].astype(np.float32) * (255 / white)
+    return bool(np.abs(levels - np.rint(levels)).max() < 1e-3)
 
 
 def _unflatten(rows: np.ndarray, shape: Sequence[int] | None, name: str) -> np.ndarray:
@@ -75,6 +89,6 @@ def _unflatten(rows: np.ndarray, shape: Sequence[int] | None, name: str) -> np.n
     return planar if _roughness(planar) < 0.9 * _roughness(interleaved) else interleaved
 
 
-def _roughness(images: np.ndarray) -> int:
-    probed = images[:64].astype(np.int16)
-    return sum(int(np.abs(np.diff(probed, axis=axis)).sum()) for axis in (1, 2))
+def _roughness(images: np.ndarray) -> float:
+    probed = images[:64].astype(np.float32)
+    return sum(float(np.abs(np.diff(probed, axis=axis)).sum()) for axis in (1, 2))
