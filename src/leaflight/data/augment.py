@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.transforms import v2
 
+from leaflight.data.contract import as_floats
 from leaflight.data.warp import to_device, warp
 
 
@@ -89,6 +90,14 @@ PRESETS: dict[str, dict[str, Any]] = {
 def preset(name: str, mirror: bool, upside_down: bool) -> Augmentation:
     """The augmentation of this name: `photo`, `glyph` for digits and characters, or the leaf `notebook`'s."""
     return Augmentation(**PRESETS[name], mirror=mirror, upside_down=upside_down)
+
+
+@torch.no_grad()
+def augmented(images: Tensor, augmentation: nn.Module | None) -> Tensor:
+    """A batch of uint8 or float images after any module, or none."""
+    if type(augmentation) is not Augmentation:
+        images = as_floats(images)  # Only the stock module takes bytes, from which it is faster.
+    return images if augmentation is None else augmentation.to(images.device)(images)
 
 
 def mixer(mixup: float, cutmix: float) -> nn.Module | None:

@@ -15,8 +15,9 @@ from lightning import LightningDataModule
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from leaflight.data.augment import Augmentation, mixer, preset
-from leaflight.data.batches import Batches, EpochOrder, already_collated
+from leaflight.data.augment import augmented, mixer, preset
+from leaflight.data.batch_loader import batch_loader
+from leaflight.data.batches import Batches, EpochOrder
 from leaflight.data.contract import as_floats, keys_of, with_items
 from leaflight.data.imageset import ImageSet
 from leaflight.data.layouts import Layout, LayoutOptions, read_layout
@@ -207,7 +208,7 @@ class ImageDataModule(LightningDataModule):
             return batch
         changed = {}
         if self.trainer and self.trainer.training:
-            images = self._augmented(images)
+            images = augmented(images, self._augmentation)
             if self._mixer:
                 images, changed[targets_key] = self._mixer(images, self.labels.as_matrix(batch[targets_key]))
         images = as_floats(images)
@@ -373,12 +374,6 @@ class ImageDataModule(LightningDataModule):
     def _mixer(self) -> nn.Module | None:
         return mixer(self.options.mixup, self.options.cutmix)
 
-    @torch.no_grad()
-    def _augmented(self, images: Tensor) -> Tensor:
-        if type(self._augmentation) is not Augmentation:
-            images = as_floats(images)  # Only the stock module takes bytes, from which it is faster.
-        return images if self._augmentation is None else self._augmentation.to(images.device)(images)
-
     @property
     def _sampler(self) -> tuple[Any, dict[str, Any] | None]:
         if self.options.sampler is not None or self.options.sampler_options:
@@ -386,19 +381,5 @@ class ImageDataModule(LightningDataModule):
         # Chosen on all rows, so that every fold gets the same.
         return default_sampler(np.asarray(self.layout.train.targets))
 
-    def _loader(self, batches: Batches, size: int, *, repeated: bool = False, **arguments: Any) -> DataLoader[Any]:
-        trainer, workers = self.trainer, self.options.num_workers
-        # Workers cannot read a GPU, and the thread that would pin their batches can abort a CUDA graph's recording.
-        pinned = trainer is not None and trainer.strategy.root_device.type == "cuda" and not workers
-        if trainer and pinned and repeated and trainer.state.fn == "fit" and not trainer.state.stopped:
-            pinned = not batches.keep_on(trainer.strategy.root_device)
-        return DataLoader(
-            batches,
-            size,
-            collate_fn=already_collated,
-            # Its own generator leaves the global one alone, which a resumed epoch must find in the same state.
-            generator=torch.Generator().manual_seed(self.seed),
-            num_workers=workers,
-            pin_memory=pinned,
-            **arguments,
-        )
+    def _loader(self, batches: Batches, size: int, **arguments: Any) -> DataLoader[Any]:
+        return batch_loader(batches, size, self.trainer, self.options.num_workers, self.seed, **arguments)

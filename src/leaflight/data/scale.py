@@ -29,15 +29,14 @@ PATCHES = (
 
 
 def to_eight_bits(values: np.ndarray, value_range: Range) -> np.ndarray:
-    """Values as uint8, clipped to the range. NaN and infinities count as no data, and are black."""
+    """Values as uint8, clipped to the range. NaN and infinities count as 0."""
     black, white = value_range
     pixels = np.empty(values.shape, np.uint8)
     step = max(1, CHUNK_VALUES // values[0].size)
     for start in range(0, len(values), step):
-        # Single precision would lose a narrow range that lies far from zero.
-        levels = values[start : start + step].astype(np.float64)
+        levels = values[start : start + step].astype(np.result_type(values.dtype, np.float32))
         if values.dtype.kind == "f":
-            levels[~np.isfinite(levels)] = black
+            levels[~np.isfinite(levels)] = 0
         levels.clip(black, white, out=levels)
         levels -= black
         levels *= 255 / (white - black)
