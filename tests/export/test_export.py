@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import tifffile
 import torch
 from lightning import Trainer
 from PIL import ExifTags, Image
@@ -117,7 +118,7 @@ def test_the_guide_gets_the_same_pixels_and_probabilities_without_leaflight(cli,
             np.testing.assert_array_equal(names["read"](path), Preprocessing(16, names["resize"], "navy")(path))
 
     script = f"""import sys; sys.modules.update(leaflight=None, torch=None)
-{blocks("export.md")[-1]}
+{blocks("export.md")[-2]}
 print(json.dumps([predict("photo.jpg")[0], predict("photo.jpg")[1].tolist()]))"""
     output = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
     labels, probabilities = json.loads(output.splitlines()[-1])
@@ -158,3 +159,22 @@ def test_what_one_file_cannot_hold_is_refused(photos, tmp_path, monkeypatch):
 def test_bad_arguments(cli, tmp_path, arguments, cause):
     with pytest.raises(SystemExit, match=cause):
         cli("export", "--ckpt_path", tmp_path / "missing", *arguments)
+
+
+@pytest.mark.parametrize(("count", "bands"), [(1, None), (5, [5, 3, 2])])
+def test_the_guide_applies_the_scale_and_the_bands(tmp_path, monkeypatch, count, bands):
+    monkeypatch.chdir(tmp_path)
+    Image.new("RGB", (8, 8)).save("photo.jpg")
+    images = np.random.default_rng(0).integers(2000, 3000, (10, count, 20, 24), np.uint16)
+    for number, image in enumerate(images):
+        (folder := tmp_path / "scans" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        tifffile.imwrite(folder / f"{number}.tif", image.squeeze(), imagej=True)
+    checkpoint = one_step(tmp_path / "model.ckpt", tmp_path / "scans", {"bands": bands}, backbone="mlp")
+    leaflight.export(checkpoint, "model.onnx")
+    names, predictor, path = {}, leaflight.load(checkpoint), Path("scans/a/0.tif")
+    for code in blocks("export.md")[-2:]:
+        exec(code, names)
+    assert names["about"]["preprocessing"]["value_range"] == pytest.approx([2000, 3000], abs=10)
+    np.testing.assert_array_equal(names["read_deep"](path), predictor.preprocessing(path))
+    expected = predictor.predict([path]).filter(like="prob_")
+    np.testing.assert_allclose([names["predict"](path, names["read_deep"])[1]], expected, atol=1e-5)

@@ -74,12 +74,14 @@ def _from_deep_colour_png(image: ImageFile.ImageFile) -> Raster | None:
     file: BinaryIO = image.fp  # type: ignore[assignment]
 
     def read() -> np.ndarray:
-        import imagecodecs
+        import cv2
 
         image.load()  # Only Pillow says in few words what is wrong with a file.
         file.seek(0)
-        values = imagecodecs.png_decode(file.read())
-        return values[..., [0, 0, 0, 1]] if values.shape[2] == 2 else values
+        values = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+        if values is None:  # It is stricter about checksums.
+            return np.asarray(image.convert("RGBA" if has_alpha else "RGB")) * np.uint16(257)
+        return values[..., [2, 1, 0, 3][: values.shape[2]]]
 
     has_alpha = image.has_transparency_data
     dtype, turn = np.dtype(np.uint16), partial(orientation_of, image)

@@ -58,8 +58,9 @@ class Raster:
             # Alpha has a range of its own: it is 65,535 where 12-bit colours are opaque.
             alpha = values[..., self.colours]
             layers = np.dstack([layers, to_eight_bits(alpha, guessed_range(alpha))])
-            if self.is_premultiplied and self.colours == 3:
-                return Image.frombytes("RGBa", self.size, layers.tobytes()).convert("RGBA")
+            if self.is_premultiplied and self.dtype == np.uint8:
+                mode = "RGBa" if self.colours == 3 else "La"
+                return Image.frombytes(mode, self.size, layers.tobytes()).convert(mode.upper())
         return Image.fromarray(layers[..., 0] if layers.shape[2] == 1 else layers)
 
 
