@@ -263,6 +263,8 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path, side):
 def test_a_200_megapixel_photo_is_read(tmp_path):
     Image.new("L", (16_320, 12_240), 90).save(tmp_path / "a.jpg")
     assert (preprocess(tmp_path / "a.jpg") == 90).all()
+    with pytest.raises(LeaflightError, match="damaged"):
+        preprocess((tmp_path / "a.jpg").read_bytes()[:500_000])
 
 
 @pytest.mark.parametrize("settings", [{"size": 0}, {"resize": "squash"}, {"background": "whte"}])

@@ -1,7 +1,7 @@
 """Open a file, a Pillow image or an array as an ordinary picture or as a raster."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageFile
 
 from leaflight.data.decode import identified, open_file, orientation_of, short_reasons
+from leaflight.data.large_jpegs import JPEG_START, large_jpeg
 from leaflight.data.rasters import Raster
 from leaflight.data.tiffs import TIFF_STARTS, open_tiff
 from leaflight.errors import LeaflightError
@@ -26,16 +27,22 @@ def opened(source: Source) -> Iterator[Image.Image | Raster]:
         with short_reasons():
             yield _from_deep_grey(source) or source
     else:
-        with open_file(source) as file:
-            is_tiff = file.read(4) in TIFF_STARTS
-            file.seek(0)
-            if is_tiff:
-                with open_tiff(file) as raster:
-                    if raster:
-                        yield raster
-                        return
-            with identified(file) as image:
-                yield _from_deep_grey(image) or _from_deep_colour_png(image) or image
+        with open_file(source) as file, ExitStack() as stack:
+            yield _from_file(file, stack)
+
+
+def _from_file(file: BinaryIO, stack: ExitStack) -> Image.Image | Raster:
+    start = file.read(4)
+    file.seek(0)
+    if start in TIFF_STARTS and (raster := stack.enter_context(open_tiff(file))):
+        return raster
+    try:
+        image = stack.enter_context(identified(file))
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        if not start.startswith(JPEG_START):
+            raise
+        return large_jpeg(file)
+    return _from_deep_grey(image) or _from_deep_colour_png(image) or image
 
 
 def _from_array(values: np.ndarray) -> Raster:
