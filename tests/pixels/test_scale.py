@@ -49,6 +49,7 @@ HALVES = np.repeat([0, 1], 10)
         ("tif", np.float64, -2, 3),
         ("array", np.uint16, 50, 200),
         ("array", np.float32, 0.01, 0.04),
+        ("array", np.float64, 1e-8, 4e-8),
         ("array", np.int32, -1000, 4000),
     ],
 )

@@ -57,13 +57,6 @@ def open_file(source: Path | bytes) -> Iterator[BinaryIO]:
             yield file
 
 
-@contextmanager
-def open_image(source: Path | bytes) -> Iterator[ImageFile.ImageFile]:
-    """Pillow's reading of a file's header. `opening.opened` takes scientific TIFFs too."""
-    with open_file(source) as file, identified(file) as image:
-        yield image
-
-
 def identified(file: BinaryIO) -> ImageFile.ImageFile:
     """`Image.open` with HEIF, and without its limits, which refuse 200-megapixel phone photos and large metadata.
 

@@ -71,7 +71,7 @@ def _is_eight_bit(array: np.ndarray, white: float) -> bool:
     if array.dtype.kind != "f":
         return True
     levels = array[:: 1 + len(array) // 64].astype(np.float32) * (255 / white)
-    return bool(np.abs(levels - np.rint(levels)).max() < 1e-3)
+    return bool(np.abs(levels - np.rint(levels)).max() < 1e-3 and not 0 < levels.max() < 0.5)
 
 
 def _unflatten(rows: np.ndarray, shape: Sequence[int] | None, name: str) -> np.ndarray:
