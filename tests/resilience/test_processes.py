@@ -36,7 +36,7 @@ def test_two_processes_train_score_and_predict(odd, cli, tmp_path):
     assert output.count("Layout:") == output.count("Written to") == 1
     table, scores = check_run(run, odd, cli, 13)
     assert table["id"].tolist() == list(ImageDataModule(odd).parts.val.manifest.ids)
-    best = pd.read_csv(run / "history.csv").sort_values("val_loss").iloc[0]
+    best = pd.read_csv(run / "history.csv").set_index("epoch").loc[scores["best_epoch"]]
     assert best["val_log_loss"] == pytest.approx(scores["log_loss"], abs=1e-5)
 
     finish(start("predict", odd, "--ckpt_path", run, "--out", tmp_path / "two.csv", *TWO))

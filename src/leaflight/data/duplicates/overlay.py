@@ -1,0 +1,109 @@
+"""Laying one image over another, to see whether they show the same."""
+
+from enum import IntEnum
+
+import cv2
+import numpy as np
+
+# The limits lie between what was measured on altered copies and on distinct photos of waste, leaves, pets, faces and
+# solar cells. Texture is the spread of fine detail in a patch, in levels of 0 to 255.
+PATCH = 8
+LEAST_TEXTURE = 0.25
+CLEAR_TEXTURE = 1.0
+LEAST_PATCHES = 8
+LEAST_PATCH_SHARE = 0.14
+# The correlation that three quarters of the patches reach in one scene, and that nearly all reach in a copy.
+SCENE_CORRELATION = 0.8
+COPY_CORRELATION = 0.65
+# A camera that takes a second picture moves by less than this, as a turn in radians or as a zoom.
+LEAST_EDIT = 0.04
+GRID = 6
+
+
+class Likeness(IntEnum):
+    """What two images are to each other."""
+
+    NONE = 0
+    SCENE = 1
+    COPY = 2
+
+
+def likeness(first: np.ndarray, second: np.ndarray, guess: np.ndarray) -> Likeness:
+    """Compare two grey squares where they overlap. `guess` takes the first's pixels roughly to the second's."""
+    if (matrix := _refined(_flattened(first), _flattened(second), guess)) is None:
+        return Likeness.NONE
+    shown = _warped(_picture(second), matrix, cv2.BORDER_CONSTANT) & _picture(first)
+    whole = (_patches(shown) == 255).all(axis=1)
+    details = np.stack([_detail(first.astype(np.float32)), _detail(_warped(second.astype(np.float32), matrix))])
+    details = details[:, whole]
+    spreads = details.std(axis=2)
+    # Faint texture in one image alone is only noise or blur, but clear texture is something that the other lacks.
+    textured = (spreads.min(axis=0) >= LEAST_TEXTURE) | (spreads.max(axis=0) >= CLEAR_TEXTURE)
+    if textured.sum() < max(LEAST_PATCHES, LEAST_PATCH_SHARE * len(whole)):
+        return Likeness.NONE
+    correlations = np.sort((details.prod(axis=0).mean(axis=1) / (spreads.prod(axis=0) + 1e-6))[textured])
+    if correlations[len(correlations) // 4] < SCENE_CORRELATION:
+        return Likeness.NONE
+    is_copy = _is_edit(matrix) and correlations[len(correlations) // 20] >= COPY_CORRELATION
+    return Likeness.COPY if is_copy else Likeness.SCENE
+
+
+def _is_edit(matrix: np.ndarray) -> bool:
+    """Whether the change is a mirror, a turn or a zoom along both axes, rather than the next frame or exposure."""
+    (across, shear), (turn, down) = matrix[:, :2]
+    return bool(
+        min(abs(turn), abs(shear)) > LEAST_EDIT / 2 or min(abs(across - 1), abs(down - 1)) > LEAST_EDIT
+    ) or bool(across * down < 0)
+
+
+def _refined(first: np.ndarray, second: np.ndarray, matrix: np.ndarray) -> np.ndarray | None:
+    """Follow a grid of points from one image to the other, and fit the change to those that agree."""
+    side = len(first)
+    grid = (np.mgrid[:GRID, :GRID].reshape(2, -1).T.astype(np.float32) + 1) * side / (GRID + 1)
+    stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)
+    for levels in (2, 0):
+        points = grid[(np.abs(grid @ matrix[:, :2].T + matrix[:, 2] - side / 2) < side / 2 - 3).all(axis=1)]
+        if len(points) < 8:
+            return None
+        moved, found, _ = cv2.calcOpticalFlowPyrLK(
+            first, _warped(second, matrix), points, points.copy(), winSize=(15, 15), maxLevel=levels, criteria=stop
+        )
+        if (followed := found.ravel() > 0).sum() < 6:
+            return None
+        correction, agreeing = cv2.estimateAffine2D(
+            points[followed], moved[followed], ransacReprojThreshold=1, maxIters=40, refineIters=2
+        )
+        if correction is None or agreeing.sum() < max(5, 0.3 * followed.sum()):
+            return None
+        matrix = matrix @ np.vstack([correction, (0, 0, 1)])
+    return matrix
+
+
+def _warped(image: np.ndarray, matrix: np.ndarray, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
+    return cv2.warpAffine(image, matrix, image.shape, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=border)
+
+
+def _flattened(grey: np.ndarray) -> np.ndarray:
+    """The image with the same brightness and contrast everywhere, as optical flow assumes."""
+    detail = grey - cv2.blur(grey.astype(np.float32), (11, 11))
+    return np.clip(detail / (cv2.blur(np.abs(detail), (11, 11)) + 1) * 32 + 128, 0, 255).astype(np.uint8)
+
+
+def _picture(grey: np.ndarray) -> np.ndarray:
+    """255, except on any plain colour that reaches a corner, as that does which turning and padding add."""
+    last = len(grey) - 1
+    filled = np.zeros((last + 3, last + 3), np.uint8)
+    for corner in ((0, 0), (0, last), (last, 0), (last, last)):
+        cv2.floodFill(grey, filled, corner, (0,), (2,), (2,), cv2.FLOODFILL_MASK_ONLY | cv2.FLOODFILL_FIXED_RANGE | 4)
+    return np.where(cv2.dilate(filled[1:-1, 1:-1], np.ones((5, 5), np.uint8)), np.uint8(0), np.uint8(255))
+
+
+def _detail(values: np.ndarray) -> np.ndarray:
+    patches = _patches(cv2.GaussianBlur(values, (0, 0), 0.8) - cv2.GaussianBlur(values, (0, 0), 1.6))
+    return patches - patches.mean(axis=1, keepdims=True)
+
+
+def _patches(image: np.ndarray) -> np.ndarray:
+    count = len(image) // PATCH
+    squares = image[: count * PATCH, : count * PATCH].reshape(count, PATCH, count, PATCH)
+    return squares.swapaxes(1, 2).reshape(count**2, -1)
