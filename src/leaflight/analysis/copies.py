@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from leaflight.analysis.collection import Collection
-from leaflight.data.parts import fingerprints
+from leaflight.data.provenance import fingerprints
 
 
 def describe_duplicates(images: Collection, groups: np.ndarray) -> pd.DataFrame:

@@ -1,16 +1,17 @@
 """Decode a layout's labelled images, and divide them into training, validation and test parts."""
 
-import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from leaflight.data.duplicates import duplicate_groups
 from leaflight.data.imageset import ImageSet
+from leaflight.data.kinship import HeldOutGroups, Kinship
 from leaflight.data.layouts import Layout
+from leaflight.data.layouts.groups import Grouping
 from leaflight.data.preprocessing import Preprocessing
+from leaflight.data.provenance import Provenance, fingerprints
 from leaflight.data.split import assign_parts
 from leaflight.errors import LeaflightError, some
 
@@ -18,6 +19,8 @@ MOST_UNREADABLE = 0.02
 VAL_SHARE = 0.2
 # More validation images than this hardly narrow a score's interval, and are worth more in training.
 MOST_VAL_IMAGES = 4000
+# In place of a fold's number.
+TRAIN, TEST = -1, -2
 
 
 @dataclass(frozen=True)
@@ -26,19 +29,23 @@ class Parts:
 
     Attributes:
         val_share: The share that was drawn for validation; None for folds and for a validation set that was given.
-        leaked: The ids of given validation or test images that also appear among the training images.
+        groups: Those of `val` and `test`, under these names.
+        left_out: The id and the reason for each training image that is a copy of a held-out one.
+        lines: What was found of groups and copies, for people to read.
     """
 
     train: ImageSet
     val: ImageSet
     test: ImageSet | None
     val_share: float | None
-    leaked: list[str]
+    groups: dict[str, HeldOutGroups]
+    left_out: list[tuple[str, str]]
+    lines: list[str]
 
     @cached_property
-    def fingerprints(self) -> dict[str, np.ndarray]:
-        """The fingerprints of the training and of the validation images."""
-        return {"train": fingerprints(self.train), "val": fingerprints(self.val)}
+    def provenance(self) -> Provenance:
+        """That of a model that knows only this split."""
+        return Provenance.of(self.train, self.val)
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,8 @@ class Pool:
     main: ImageSet
     val: ImageSet | None
     test: ImageSet | None
+    grouping: Grouping | None = None
+    _kinships: dict[bool, Kinship] = field(default_factory=dict, repr=False)
 
     @classmethod
     def load(cls, layout: Layout, preprocessing: Preprocessing) -> "Pool":
@@ -57,7 +66,7 @@ class Pool:
             ImageSet.load(manifest, preprocessing) if manifest and manifest.targets is not None else None
             for manifest in (layout.val, layout.test)
         )
-        pool = cls(main, val, test)
+        pool = cls(main, val, test, layout.grouping)
         total = len(pool.failures) + sum(map(len, pool.sets))
         if len(pool.failures) > max(1, MOST_UNREADABLE * total) or not all(map(len, pool.sets)):
             listing = "".join(f"\n  {image_id}: {reason}" for image_id, reason in pool.failures)
@@ -75,17 +84,71 @@ class Pool:
     def failures(self) -> list[tuple[str, str]]:
         return [failure for images in self.sets for failure in images.failures]
 
-    @cached_property
-    def copies(self) -> list[np.ndarray]:
-        """For each of `sets`, a number for each image, which copies of one picture share."""
-        return np.split(duplicate_groups(*self.sets), np.cumsum([len(images) for images in self.sets[:-1]], dtype=int))
+    def kinship(self, by_pixels: bool = True) -> Kinship:
+        """How the images of `sets` are related. All folds share one search."""
+        if by_pixels not in self._kinships:
+            self._kinships[by_pixels] = Kinship.of(self.sets, self.grouping, by_pixels)
+        return self._kinships[by_pixels]
+
+    def rows_of(self, images: ImageSet) -> np.ndarray:
+        """Where one of `sets` lies when they are taken one after another."""
+        return sum(map(len, self.sets[: self.sets.index(images)])) + np.arange(len(images))
 
     def split(
-        self, *, val_share: float | None, test_share: float, fold: int, folds: int, group_duplicates: bool, seed: int
+        self,
+        *,
+        val_share: float | None,
+        test_share: float,
+        fold: int,
+        folds: int,
+        group_duplicates: bool,
+        seed: int,
+        earlier: Sequence[Provenance] = (),
     ) -> Parts:
-        """Hold out the test share, then the validation share or one of several folds."""
-        manifest = self.main.manifest
-        assert manifest.targets is not None
+        """Hold out the test share, then the validation share or one of several folds.
+
+        `earlier` are the first folds of a run on these very images, whose sides stand.
+        """
+        val_share, kinship = self._checked_share(val_share, test_share, folds), self.kinship(group_duplicates)
+        targets, groups = np.asarray(self.main.manifest.targets), kinship.groups[: len(self.main)]
+        sides = self._earlier_sides(earlier, test_share)
+        is_drawn = sides is None
+        if sides is None:
+            sides = np.full(len(targets), TRAIN)
+            if test_share:  # On its own, so that these images are the same with any folds and any validation share.
+                drawn = assign_parts(targets, [1 - test_share, test_share], groups=[groups], seed=seed)
+                sides[drawn == 1] = TEST
+        free, first = np.flatnonzero(sides == TRAIN), 0 if is_drawn else len(earlier)
+        if folds > max(first, 1):
+            sides[free] = first + assign_parts(targets[free], [1] * (folds - first), groups=[groups[free]], seed=seed)
+        elif is_drawn and val_share:
+            shares = [1 - val_share - test_share, val_share]
+            sides[free] = TRAIN + assign_parts(targets[free], shares, groups=[groups[free]], seed=seed)
+
+        given = np.arange(len(self.main), len(kinship.groups))
+        train = np.flatnonzero((sides != fold) & (sides != TEST))
+        copied = kinship.copied_rows(train, given)
+        train = train[~np.isin(train, list(copied))]
+        if len(np.unique(targets[train], axis=0)) < 2:
+            cause = f", once {len(copied):,} copies of held-out images are left out" if copied else ""
+            raise LeaflightError(
+                f"The training images all have the same labels{cause}: {some(self.main.take(train).manifest.ids)}."
+            )
+        held_out = {"val": self._held_out(self.val, sides == fold), "test": self._held_out(self.test, sides == TEST)}
+        groups_of = {name: kinship.held_out(rows, train) for name, (_, rows) in held_out.items()}
+        left_out = [(kinship.ids[row], f"a copy of the held-out {kinship.ids[twin]}") for row, twin in copied.items()]
+        return Parts(
+            train=self.main.take(train),
+            val=held_out["val"][0],
+            test=held_out["test"][0] or None,
+            val_share=val_share,
+            groups=groups_of,
+            left_out=left_out,
+            lines=kinship.describe(groups_of, [image_id for image_id, _ in left_out]),
+        )
+
+    def _checked_share(self, val_share: float | None, test_share: float, folds: int) -> float | None:
+        """The share to draw for validation, or None where folds or the data give the images."""
         if self.val is not None and (folds > 1 or val_share):
             raise LeaflightError(
                 "The data has its own validation set, so --folds and --data.val_share do not apply. "
@@ -94,47 +157,26 @@ class Pool:
         if self.test is not None and test_share:
             raise LeaflightError("The data has its own labelled test set, so --data.test_share does not apply.")
         if val_share is None:
-            val_share = min(VAL_SHARE, round(MOST_VAL_IMAGES / len(manifest), 4))
+            val_share = min(VAL_SHARE, round(MOST_VAL_IMAGES / len(self.main), 4))
         if not (val_share > 0 and test_share >= 0 and val_share + test_share < 1):
             raise LeaflightError(
                 f"--data.val_share ({val_share}) must be above 0, and with --data.test_share ({test_share}) below 1."
             )
-        if folds > 1:
-            shares = [(1 - test_share) / folds] * folds
-        else:
-            shares = [1 - test_share] if self.val else [1 - val_share - test_share, val_share]
-        groups = [self.copies[0]] if group_duplicates else []
-        if manifest.groups is not None:
-            groups.append(np.asarray(manifest.groups))
-        parts = assign_parts(
-            manifest.targets, [*shares, test_share] if test_share else shares, groups=groups, seed=seed
-        )
-        in_test = parts == len(shares)
-        in_val = (parts == (fold if folds > 1 else 1)) & ~in_test
-        in_train = ~in_val & ~in_test
-        if len(np.unique(manifest.targets[in_train], axis=0)) < 2:
-            raise LeaflightError(f"The training images all have the same labels: {some(manifest.ids)}.")
-        leaked = [
-            images.manifest.ids[int(row)]
-            for images, copies in zip(self.sets[1:], self.copies[1:] if len(self.sets) > 1 else [], strict=True)
-            for row in np.flatnonzero(np.isin(copies, self.copies[0][in_train]))
-        ]
-        return Parts(
-            train=self.main.take(np.flatnonzero(in_train)),
-            val=self.val or self.main.take(np.flatnonzero(in_val)),
-            test=self.main.take(np.flatnonzero(in_test)) if test_share else self.test,
-            val_share=None if self.val or folds > 1 else val_share,
-            leaked=leaked,
-        )
+        return None if self.val or folds > 1 else val_share
 
+    def _earlier_sides(self, earlier: Sequence[Provenance], test_share: float) -> np.ndarray | None:
+        """Each main image's fold or side in an earlier run, unless the images have changed since."""
+        if not earlier or (self.val and not test_share):
+            return None
+        prints = fingerprints(self.main)
+        sides = np.where(np.isin(prints, earlier[0].trained_on), TRAIN, TEST)
+        for fold, each in enumerate(() if self.val else earlier):
+            if not np.isin(each.validated_on, prints).all():
+                return None
+            sides[np.isin(prints, each.validated_on)] = fold
+        return sides if (sides == TEST).any() == bool(test_share) else None
 
-def fingerprints(images: ImageSet) -> np.ndarray:
-    """A 64-bit number for each image's pixels, by which a model knows the images that it has seen."""
-    chunks = (images.pixels(np.arange(start, min(start + 64, len(images)))) for start in range(0, len(images), 64))
-    return pixel_fingerprints(pixels for chunk in chunks for pixels in chunk)
-
-
-def pixel_fingerprints(images: Iterable[np.ndarray]) -> np.ndarray:
-    """`fingerprints` of uint8 H x W x 3 arrays."""
-    digests = [hashlib.sha256(pixels.data).digest()[:8] for pixels in images]
-    return np.frombuffer(b"".join(digests), dtype="<i8").copy()
+    def _held_out(self, given: ImageSet | None, drawn: np.ndarray) -> tuple[ImageSet, np.ndarray]:
+        """A held-out part, and its rows among all the images."""
+        rows = np.flatnonzero(drawn)
+        return (given, self.rows_of(given)) if given else (self.main.take(rows), rows)

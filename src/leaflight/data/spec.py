@@ -1,9 +1,7 @@
 """What a model must know of its data."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
-
-import numpy as np
 
 from leaflight.data.preprocessing import Preprocessing
 from leaflight.errors import LeaflightError
@@ -21,6 +19,7 @@ class DataSpec:
         class_counts: How many training images have each class, where that is known.
         train_images: How many training images there are, where that is known.
         own_inputs: The user's code that shaped the batches, without which the same images would give other inputs.
+        layout: The training data's `LayoutSpec` as plain values, by which other data is read in the same way.
     """
 
     labels: LabelSpace
@@ -29,6 +28,7 @@ class DataSpec:
     class_counts: tuple[int, ...] = ()
     train_images: int = 0
     own_inputs: tuple[str, ...] = ()
+    layout: dict[str, Any] | None = None
 
     def balancing_weights(self) -> list[float]:
         if not self.train_images:
@@ -42,16 +42,3 @@ class DataSpec:
     def from_plain(cls, plain: dict[str, Any]) -> "DataSpec":
         preprocessing = plain["preprocessing"] and Preprocessing(**plain["preprocessing"])
         return replace(cls(**plain), labels=LabelSpace(**plain["labels"]), preprocessing=preprocessing)
-
-
-@dataclass(frozen=True, eq=False)
-class Provenance:
-    """The images that a model has seen, by the fingerprints of their pixels.
-
-    Attributes:
-        trained_on: Its training images, which must never count towards a score.
-        validated_on: The images that chose its epoch and its calibration.
-    """
-
-    trained_on: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
-    validated_on: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))

@@ -1,15 +1,19 @@
 """Score a trained model on labelled data, using only images that it was not trained on."""
 
+import logging
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from leaflight.data.module import ImageDataModule
-from leaflight.data.parts import fingerprints
-from leaflight.errors import LeaflightError
+from leaflight.data.recognition import recognise
+from leaflight.errors import LeaflightError, some
 from leaflight.evaluation.calibration import cross_fit
 from leaflight.evaluation.predictions import Predictions
 from leaflight.inference.predictor import Predictor
+
+log = logging.getLogger("leaflight")
 
 
 def predict_held_out(predictor: Predictor, data: ImageDataModule, part: Literal["val", "test"]) -> Predictions:
@@ -17,26 +21,35 @@ def predict_held_out(predictor: Predictor, data: ImageDataModule, part: Literal[
 
     Models know the images that they have seen by their pixels, so no option has to repeat the run's split. `val` takes
     the run's validation images where the data holds them, each predicted by the fold that held it out. Otherwise, and
-    for `test`, it takes the data's own set of that name, or else every image that the run has not seen.
+    for `test`, it takes the data's own set of that name, or else every image that the run has not seen. A training
+    image or a copy of one is never among them.
     """
     models = predictor.models
     data = data.for_model(models[0])
-    predictor = predictor.with_data(data)
-    given = data.pool.val if part == "val" else data.pool.test
-    images = given or data.pool.main
-    prints = fingerprints(images)
-    trained = np.isin(prints, np.concatenate([model.provenance.trained_on for model in models]))
-    validated = [np.isin(prints, model.provenance.validated_on) for model in models]
-    seen = trained | np.any(validated, axis=0)
-    if part == "val" and np.any(validated) and (seen.all() or not given) and (trained.any() or seen.all()):
-        held_out = [(fold, images.take(np.flatnonzero(rows))) for fold, rows in enumerate(validated) if rows.any()]
-        raw = Predictions.concatenate([predictor.predict_raw(images, fold) for fold, images in held_out])
+    predictor, pool = predictor.with_data(data), data.pool
+    given = pool.val if part == "val" else pool.test
+    images = given or pool.main
+    known = recognise(pool, images, [model.provenance for model in models])
+    trained, validated = known.trained.any(axis=0), known.validated.any(axis=0)
+    seen = trained | validated
+    if part == "val" and validated.any() and (seen.all() or not given) and (trained.any() or seen.all()):
+        each = []
+        for fold, rows in enumerate(map(np.flatnonzero, known.validated)):
+            if len(rows):
+                raw = predictor.predict_raw(images.take(rows), fold)
+                each.append(replace(raw, groups=known.groups[rows], trained_groups=known.trained_groups[fold, rows]))
+        raw = Predictions.concatenate(each)
         # The stored calibration was fitted on these very rows, so it is cross-fitted afresh for scoring.
         return cross_fit(raw, temperature=models[0].recipe.calibrate, thresholds=models[0].recipe.tune_thresholds)
-    rows = np.arange(len(images)) if given else np.flatnonzero(~seen)
-    if not len(rows):
+    left_out = trained if given else seen
+    if left_out.all():
         raise LeaflightError(
             "The run has seen every labelled image in this data, so none can give an honest score. Give other labelled "
             "images, or train with --data.test_share. For a test set without labels, use leaflight predict."
         )
-    return predictor.predict_set(images.take(rows))
+    if left_out.any():
+        names = some((images.manifest.ids[row] for row in np.flatnonzero(left_out)), 3)
+        log.info(f"Left out {left_out.sum():,} images that the run has seen, or copies of them: {names}.")
+    rows = np.flatnonzero(~left_out)
+    predictions = predictor.predict_set(images.take(rows))
+    return replace(predictions, groups=known.groups[rows], trained_groups=known.trained_groups.any(axis=0)[rows])

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from leaflight import plugins
-from leaflight.data.spec import DataSpec, Provenance
+from leaflight.data.provenance import Provenance
+from leaflight.data.spec import DataSpec
 from leaflight.errors import LeaflightError
 from leaflight.models.migrations import FORMAT_VERSION, KEY, RECORD_KEY, migrate, pack
 from leaflight.storage import atomic_write
@@ -37,7 +38,7 @@ class Record:
     @classmethod
     def from_tensor(cls, packed: Tensor) -> "Record":
         fields = torch.load(io.BytesIO(packed.cpu().numpy().tobytes()), weights_only=True)
-        provenance = Provenance(fields["trained_on"].numpy(), fields["validated_on"].numpy())
+        provenance = Provenance(**{name: value.numpy() for name, value in fields.items() if isinstance(value, Tensor)})
         return cls(DataSpec.from_plain(fields["spec"]), fields["options"], provenance)
 
     @classmethod

@@ -11,7 +11,8 @@ from lightning import LightningModule, Trainer
 from torch import Tensor, nn
 
 from leaflight.data.module import ImageDataModule
-from leaflight.data.spec import DataSpec, Provenance
+from leaflight.data.provenance import Provenance
+from leaflight.data.spec import DataSpec
 from leaflight.evaluation.predictions import Predictions
 from leaflight.labels import LabelSpace
 from leaflight.models import backbones, choices, hardware

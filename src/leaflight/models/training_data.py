@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from lightning import Trainer
 from torch import nn
@@ -13,7 +12,7 @@ from torch import nn
 from leaflight.data.loaders import first_batch, first_loader
 from leaflight.data.module import ImageDataModule
 from leaflight.data.preprocessing import Preprocessing
-from leaflight.data.spec import DataSpec, Provenance
+from leaflight.data.spec import DataSpec
 from leaflight.errors import LeaflightError, some
 from leaflight.models.backbone_pass import feature_count
 from leaflight.models.backbones import default_backbone
@@ -59,13 +58,7 @@ def meet_training_data(model: Any, data: Any) -> None:
     head = model.head
     if isinstance(head, nn.Linear) and head.bias is not None and not head.weight.any():
         head.bias.data.copy_(torch.from_numpy(spec.labels.prior_logits(spec.class_counts, spec.train_images)))
-    model.provenance = with_images(model.provenance, data)
-
-
-def with_images(provenance: Provenance, data: ImageDataModule) -> Provenance:
-    """A provenance after training on this data too."""
-    prints = data.parts.fingerprints
-    return Provenance(np.union1d(provenance.trained_on, prints["train"]), prints["val"])
+    model.provenance = model.provenance.after(data.parts.provenance)
 
 
 def _require_any_size(model: Any) -> None:

@@ -55,6 +55,7 @@ def predict_outcome(trainer: Trainer, model: ImageClassifier, summary: DataSumma
     loader = _validation_loader(trainer, data)
     rows = rows_of(loader)
     validation = passes.predict(loader, rows, parts.val if parts else None)
+    validation = parts.groups["val"].onto(validation) if parts else validation
     worst = worst_rows(validation)[:MOST_MISTAKES]
     pictures = []
     if rows is not None and len(worst):
@@ -64,6 +65,7 @@ def predict_outcome(trainer: Trainer, model: ImageClassifier, summary: DataSumma
     test = submitted = None
     if parts and parts.test:
         test = passes.predict_part(parts.test, "test_dataloader", summary)
+        test = test and parts.groups["test"].onto(test)
     if summary.to_submit:
         submitted = passes.predict_part(summary.to_submit, "predict_dataloader", summary)
     return Outcome(

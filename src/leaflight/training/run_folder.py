@@ -16,7 +16,6 @@ from leaflight.models import checkpoint as stored
 from leaflight.models.classifier import ImageClassifier
 from leaflight.models.description import is_stock, own_hooks
 from leaflight.models.modes import evaluating
-from leaflight.models.training_data import with_images
 from leaflight.report.verdict import kept_sentence
 from leaflight.storage import refuse_inside, require_space, write_text
 from leaflight.tracking.dashboard import dashboard_of, logger_of
@@ -97,7 +96,7 @@ class RunFolder(BestAndLast):
         data = trainer.datamodule  # type: ignore[attr-defined]
         if isinstance(data, ImageDataModule):
             _refuse_seen(pl_module, data)
-            pl_module.provenance = with_images(pl_module.provenance, data)
+            pl_module.provenance = pl_module.provenance.after(data.parts.provenance)
             self._summary = DataSummary.of(data)
         config = resolved_config(trainer, pl_module, self.config)
         if dashboard := dashboard_of(trainer):
@@ -181,10 +180,10 @@ def _require_logits(model: ImageClassifier, batch: Any) -> None:
 
 
 def _refuse_seen(model: ImageClassifier, data: ImageDataModule) -> None:
-    prints = data.parts.fingerprints
+    split = data.parts.provenance
     # Only weights that were trained on another split can have seen validation images that this one holds out.
-    earlier = np.setdiff1d(model.provenance.trained_on, prints["train"])
-    if seen := int(np.isin(prints["val"], earlier).sum()):
+    earlier = np.setdiff1d(model.provenance.trained_on, split.trained_on)
+    if seen := int(np.isin(split.validated_on, earlier).sum()):
         raise LeaflightError(
             f"These weights were trained on {seen:,} images that are now held out for validation, so the scores "
             "would be too good. Keep the earlier run's data, seed and shares, or start afresh."

@@ -46,11 +46,6 @@ class DataSummary:
         if failures:
             listing = "".join(f"\n  {image_id}: {reason}" for image_id, reason in failures)
             notes.append(f"Left out, as they cannot be read:{listing}")
-        if parts.leaked:
-            notes.append(
-                f"{len(parts.leaked):,} validation or test images are copies of training images, "
-                f"which flatters the scores: {some(parts.leaked)}."
-            )
         counts = np.sum([images.manifest.targets.sum(axis=0) for images in pool.sets], axis=0)  # type: ignore[union-attr]
         sizes = {"training": parts.train, "validation": parts.val, "test": parts.test, "to submit": to_submit}
         split = ", ".join(f"{len(images):,} {name}" for name, images in sizes.items() if images)
@@ -59,8 +54,9 @@ class DataSummary:
             f"Task:    {data.task}, at {data.image_size} pixels",
             "Classes: " + some((f"{name} ({count:,})" for name, count in zip(data.classes, counts, strict=True)), 12),
             f"Split:   {split}" + (f" (in the first of {data.folds} folds)" if data.folds > 1 else ""),
+            *parts.lines,
         ]
-        return cls(layout.sample_submission, to_submit, [*layout.skipped, *failures], lines + notes)
+        return cls(layout.sample_submission, to_submit, [*layout.skipped, *failures, *parts.left_out], lines + notes)
 
 
 def _submission_problem(data: ImageDataModule, images: ImageSet) -> str | None:

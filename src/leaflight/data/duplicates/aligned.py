@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 from scipy.spatial import KDTree
 
+from leaflight.data.duplicates.overlay import WORKING_SIDE, differ_in_detail
 from leaflight.data.duplicates.stack import Stack, brightness, shrink, turned
 
 # Differences are in levels of 0 to 255. The limits lie between what was measured on photos shrunk as far as 64 pixels
@@ -84,6 +85,8 @@ def _are_copies(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     for agree in (_shapes_agree, _textures_agree, _grains_agree):
         if passed.any():
             passed[passed] = agree(first[passed], second[passed])
+    for row in np.flatnonzero(passed):
+        passed[row] = not differ_in_detail(*shrink(np.stack([first[row], second[row]]), WORKING_SIDE))
     return passed
 
 

@@ -6,12 +6,9 @@ import numpy as np
 from joblib import cpu_count
 
 from leaflight.data.duplicates.landmarks import Projection, landmarks, propose
-from leaflight.data.duplicates.overlay import Likeness, likeness
+from leaflight.data.duplicates.overlay import LEAST_SIDE, WORKING_SIDE, Likeness, likeness
 from leaflight.data.duplicates.stack import Stack, brightness, shrink
 
-WORKING_SIDE = 96
-# Smaller images have too few landmarks, and too little detail to tell a copy from a lookalike.
-LEAST_SIDE = 48
 PROJECTION_SAMPLE = 64
 PAIRS_A_TASK = 16
 

@@ -8,16 +8,21 @@ import numpy as np
 # The limits lie between what was measured on altered copies and on distinct photos of waste, leaves, pets, faces and
 # solar cells. Texture is the spread of fine detail in a patch, in levels of 0 to 255.
 PATCH = 8
-LEAST_TEXTURE = 0.25
-CLEAR_TEXTURE = 1.0
+LEAST_TEXTURE = 0.1
+CLEAR_TEXTURE = 0.6
 LEAST_PATCHES = 8
-LEAST_PATCH_SHARE = 0.14
-# The correlation that three quarters of the patches reach in one scene, and that nearly all reach in a copy.
-SCENE_CORRELATION = 0.8
-COPY_CORRELATION = 0.65
+LEAST_PATCH_SHARE = 0.12
+# Correlations that a share of the patches must reach. Wafers from one ingot, for one, pass only as a scene.
+SCENE = {0.75: 0.6}
+COPY = {0.9: 0.45, 0.5: 0.85}
+# Where the shapes and colours are known to agree.
+ALIGNED_COPY = {0.75: 0.5}
 # A camera that takes a second picture moves by less than this, as a turn in radians or as a zoom.
 LEAST_EDIT = 0.04
 GRID = 6
+WORKING_SIDE = 96
+# Smaller images have too few landmarks, and too little detail to tell a copy from a lookalike.
+LEAST_SIDE = 48
 
 
 class Likeness(IntEnum):
@@ -32,6 +37,20 @@ def likeness(first: np.ndarray, second: np.ndarray, guess: np.ndarray) -> Likene
     """Compare two grey squares where they overlap. `guess` takes the first's pixels roughly to the second's."""
     if (matrix := _refined(_flattened(first), _flattened(second), guess)) is None:
         return Likeness.NONE
+    correlations = _correlations(first, second, matrix)
+    if correlations is None or not _reach(correlations, SCENE):
+        return Likeness.NONE
+    return Likeness.COPY if _is_edit(matrix) and _reach(correlations, COPY) else Likeness.SCENE
+
+
+def differ_in_detail(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two grey squares that look alike as they lie have other faint marks, as two parts of one make do."""
+    correlations = _correlations(first, second, np.eye(2, 3))
+    return correlations is not None and not _reach(correlations, ALIGNED_COPY)
+
+
+def _correlations(first: np.ndarray, second: np.ndarray, matrix: np.ndarray) -> np.ndarray | None:
+    """Those of the textured patches that both images show, in rising order. None if there are too few."""
     shown = _warped(_picture(second), matrix, cv2.BORDER_CONSTANT) & _picture(first)
     whole = (_patches(shown) == 255).all(axis=1)
     details = np.stack([_detail(first.astype(np.float32)), _detail(_warped(second.astype(np.float32), matrix))])
@@ -40,20 +59,19 @@ def likeness(first: np.ndarray, second: np.ndarray, guess: np.ndarray) -> Likene
     # Faint texture in one image alone is only noise or blur, but clear texture is something that the other lacks.
     textured = (spreads.min(axis=0) >= LEAST_TEXTURE) | (spreads.max(axis=0) >= CLEAR_TEXTURE)
     if textured.sum() < max(LEAST_PATCHES, LEAST_PATCH_SHARE * len(whole)):
-        return Likeness.NONE
-    correlations = np.sort((details.prod(axis=0).mean(axis=1) / (spreads.prod(axis=0) + 1e-6))[textured])
-    if correlations[len(correlations) // 4] < SCENE_CORRELATION:
-        return Likeness.NONE
-    is_copy = _is_edit(matrix) and correlations[len(correlations) // 20] >= COPY_CORRELATION
-    return Likeness.COPY if is_copy else Likeness.SCENE
+        return None
+    return np.sort((details.prod(axis=0).mean(axis=1) / (spreads.prod(axis=0) + 1e-6))[textured])
+
+
+def _reach(correlations: np.ndarray, limits: dict[float, float]) -> bool:
+    return all(correlations[int(len(correlations) * (1 - share))] >= least for share, least in limits.items())
 
 
 def _is_edit(matrix: np.ndarray) -> bool:
     """Whether the change is a mirror, a turn or a zoom along both axes, rather than the next frame or exposure."""
     (across, shear), (turn, down) = matrix[:, :2]
-    return bool(
-        min(abs(turn), abs(shear)) > LEAST_EDIT / 2 or min(abs(across - 1), abs(down - 1)) > LEAST_EDIT
-    ) or bool(across * down < 0)
+    is_turned = min(abs(turn), abs(shear)) > LEAST_EDIT
+    return bool(across * down < 0 or is_turned or min(abs(across - 1), abs(down - 1)) > LEAST_EDIT)
 
 
 def _refined(first: np.ndarray, second: np.ndarray, matrix: np.ndarray) -> np.ndarray | None:
@@ -99,8 +117,12 @@ def _picture(grey: np.ndarray) -> np.ndarray:
 
 
 def _detail(values: np.ndarray) -> np.ndarray:
-    patches = _patches(cv2.GaussianBlur(values, (0, 0), 0.8) - cv2.GaussianBlur(values, (0, 0), 1.6))
-    return patches - patches.mean(axis=1, keepdims=True)
+    """Each patch's fine detail, less its straight lines, which all parts from one factory have in common."""
+    fine = cv2.GaussianBlur(values, (0, 0), 0.8) - cv2.GaussianBlur(values, (0, 0), 1.6)
+    patches = _patches(fine).reshape(-1, PATCH, PATCH)
+    for axis in (1, 2):
+        patches = patches - patches.mean(axis=axis, keepdims=True)
+    return patches.reshape(-1, PATCH**2)
 
 
 def _patches(image: np.ndarray) -> np.ndarray:

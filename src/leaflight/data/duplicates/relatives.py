@@ -7,7 +7,8 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from leaflight.data.duplicates.aligned import COARSE_SIDE, aligned_pairs
-from leaflight.data.duplicates.altered import LEAST_SIDE, WORKING_SIDE, altered_pairs
+from leaflight.data.duplicates.altered import altered_pairs
+from leaflight.data.duplicates.overlay import LEAST_SIDE, WORKING_SIDE
 from leaflight.data.duplicates.stack import Stack, shrink
 from leaflight.data.imageset import ImageSet
 from leaflight.data.linking import components, confined

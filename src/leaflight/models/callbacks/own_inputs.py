@@ -8,7 +8,7 @@ from lightning import Callback, LightningDataModule, LightningModule, Trainer
 
 from leaflight.data.contract import as_bytes, as_floats
 from leaflight.data.module import ImageDataModule
-from leaflight.data.parts import pixel_fingerprints
+from leaflight.data.provenance import pixel_fingerprints
 from leaflight.errors import LeaflightError
 
 BATCH_HOOKS = ("on_before_batch_transfer", "transfer_batch_to_device", "on_after_batch_transfer")
@@ -76,4 +76,4 @@ def _are_validation_images(images: Any, data: ImageDataModule) -> bool:
     pixels = as_bytes(images)
     # Rounding and clipping must not hide a change.
     is_exact = (as_floats(images).float().cpu() - pixels.permute(0, 3, 1, 2) / 255).abs().max() < 1e-3
-    return bool(is_exact and np.isin(pixel_fingerprints(pixels.numpy()), data.parts.fingerprints["val"]).all())
+    return bool(is_exact and np.isin(pixel_fingerprints(pixels.numpy()), data.parts.provenance.validated_on).all())
