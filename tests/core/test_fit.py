@@ -148,7 +148,7 @@ def test_given_sets_are_respected_and_leaks_are_named(fit, cli, tmp_path, capsys
     fake_data.class_folders(data / "test", {"red": 5, "green": 5}, seed=2)
     shutil.copy(data / "train/red/0.png", data / "val/red/copy.png")
     scores = scores_of(fit(data, epochs=15))
-    assert "val/red/copy.png" in capsys.readouterr().out
+    assert "1 training copies of held-out images: train/red/0.png" in capsys.readouterr().out
     assert (scores["images"], scores["accuracy"], scores["test"]["images"], scores["test"]["auc"]) == (9, 1, 10, 1)
     for command, images in (("validate", 9), ("test", 10)):
         cli(command, data, "--ckpt_path", tmp_path / "run")

@@ -6,11 +6,13 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from leaflight.data.duplicates import duplicate_groups
+from leaflight.data.duplicates import duplicate_groups, find_relatives
+from leaflight.data.duplicates.neighbours import near_pairs
 from leaflight.data.imageset import ImageSet
 from leaflight.data.manifest import Manifest
 from leaflight.data.preprocessing import Preprocessing
 from leaflight.errors import LeaflightError
+from tests.textures import frames, texture, versions
 
 
 def image_set(images, size):
@@ -101,3 +103,68 @@ def test_empty_sets_and_mixed_sizes(scene):
     assert duplicate_groups(images.take([]), images, images.take([])).tolist() == [0, 0]
     with pytest.raises(LeaflightError, match="one image size"):
         duplicate_groups(images, image_set([scene()], 16))
+
+
+@pytest.mark.parametrize("size", [64, 224])
+def test_altered_copies_are_found(size):
+    images = [each for seed in range(12) for each in versions(texture(seed, (160, 120)))]
+    copies = find_relatives([image_set(images, size)]).copies.reshape(12, -1)
+    assert (copies == copies[:, :1]).all() and len(set(copies[:, 0])) == 12
+
+
+def test_altered_copies_of_real_photos_are_found(real_data):
+    folders = [real_data / "plant2021" / "train_images", real_data / "dogs-vs-cats" / "train"]
+    photos = [Image.open(path).convert("RGB") for folder in folders for path in sorted(folder.iterdir())[:20]]
+    groups = duplicate_groups(image_set([each for photo in photos for each in versions(photo)], 224)).reshape(40, -1)
+    assert (groups == groups[:, :1]).all(axis=1).sum() >= 38 and len(set(groups[:, 0])) == 40
+
+
+def test_tiny_copies_are_found_in_all_eight_views():
+    images = [texture(seed).resize((24, 24)) for seed in range(10)]
+    views = [view for image in images for view in (image, *map(image.transpose, Image.Transpose))]
+    groups = duplicate_groups(image_set(views, 24)).reshape(10, -1)
+    assert (groups == groups[:, :1]).all() and len(set(groups[:, 0])) == 10
+
+
+@pytest.mark.parametrize(("count", "step"), [(11, 0), (11, 3), (45, 8)])
+def test_frames_of_a_clip_are_one_group_however_many(count, step):
+    random = np.random.default_rng(0)
+    clips = [np.asarray(frame) for seed in range(4) for frame in frames(seed, count, step)]
+    noisy = random.normal(clips, 4).clip(0, 255).astype(np.uint8)
+    groups = duplicate_groups(image_set(noisy, 96)).reshape(4, -1)
+    assert (groups == groups[:, :1]).all() and len(set(groups[:, 0])) == 4
+
+
+def test_a_clip_that_stops_and_moves_on_is_one_group():
+    stops = [np.asarray(frame) for seed in range(3) for frame in frames(seed, 4, 20) for _ in range(15)]
+    noisy = np.random.default_rng(0).normal(stops, 1).clip(0, 255).astype(np.uint8)
+    assert group_count(noisy, 96) == 3
+
+
+def test_frames_with_a_moving_subject_are_a_scene_but_not_copies():
+    images = np.stack([np.asarray(texture(seed, (96, 96))) for seed in range(4) for _ in range(6)])
+    for number, image in enumerate(images):
+        image[40:58, 12 * (number % 6) :][:, :18] = 0
+    relatives = find_relatives([image_set(images, 96)])
+    assert (len(set(relatives.scenes)), len(set(relatives.copies))) == (4, 24)
+
+
+def test_parts_of_one_make_are_not_copies():
+    images = np.stack([np.asarray(texture(seed, (96, 96)).convert("L")) // 12 + 150 for seed in range(30)])
+    images[:, 14::22] = images[:, 15::22] = images[:, :, 3] = 40
+    assert group_count(images, 96) == 30
+
+
+def test_parts_whose_labels_lie_in_their_fine_detail_are_not_a_scene():
+    makes = [np.asarray(texture(seed, (24, 24)).resize((96, 96), Image.Resampling.BICUBIC)) for seed in range(4)]
+    pixels = np.random.default_rng(0).normal(np.repeat(makes, 10, axis=0), 5).clip(0, 255).astype(np.uint8)
+    for labels, groups in ((np.arange(40) // 10 % 2, 4), (np.arange(40) % 2, 40)):
+        manifest = Manifest(list(map(str, range(40))), pixels, np.eye(2, dtype=bool)[labels])
+        assert len(set(duplicate_groups(ImageSet.load(manifest, Preprocessing(96))))) == groups
+
+
+def test_near_pairs_finds_most_twins_among_many():
+    random = np.random.default_rng(0)
+    vectors = np.repeat(random.normal(0, 30, (3000, 32)), 2, axis=0) + random.normal(0, 3, (6000, 32))
+    pairs = near_pairs(vectors.astype(np.int8), np.arange(6000), 2, 3)
+    assert (pairs[:, 0] // 2 == pairs[:, 1] // 2).sum() > 0.95 * 3000 and (pairs[:, 0] < pairs[:, 1]).all()

@@ -57,7 +57,7 @@ def sample_classes(data: ImageDataModule, images: Collection) -> dict[str, Sampl
     # The DataModule chooses flips from its training part. Making its real split would refuse some data that is
     # worth exploring, and would search for duplicates a second time.
     unsplit = copy.copy(data)
-    unsplit.parts = Parts(images.sets["train"], images.sets["train"], None, None, [])
+    unsplit.parts = Parts(images.sets["train"], images.sets["train"], None, None)
     augmentation = unsplit.configure_augmentation()
     count = int(np.clip(MOST_SAMPLES // len(data.classes), 1, MOST_SAMPLES_A_CLASS))
     samples = {}

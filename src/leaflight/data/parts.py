@@ -38,9 +38,9 @@ class Parts:
     val: ImageSet
     test: ImageSet | None
     val_share: float | None
-    groups: dict[str, HeldOutGroups]
-    left_out: list[tuple[str, str]]
-    lines: list[str]
+    groups: dict[str, HeldOutGroups] = field(default_factory=dict)
+    left_out: list[tuple[str, str]] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)
 
     @cached_property
     def provenance(self) -> Provenance:

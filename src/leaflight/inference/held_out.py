@@ -48,8 +48,8 @@ def predict_held_out(predictor: Predictor, data: ImageDataModule, part: Literal[
             "images, or train with --data.test_share. For a test set without labels, use leaflight predict."
         )
     if left_out.any():
-        names = some((images.manifest.ids[row] for row in np.flatnonzero(left_out)), 3)
+        names = some(images.take(np.flatnonzero(left_out)).manifest.ids, 3)
         log.info(f"Left out {left_out.sum():,} images that the run has seen, or copies of them: {names}.")
     rows = np.flatnonzero(~left_out)
     predictions = predictor.predict_set(images.take(rows))
-    return replace(predictions, groups=known.groups[rows], trained_groups=known.trained_groups.any(axis=0)[rows])
+    return replace(predictions, groups=known.groups[rows], trained_groups=known.trained_groups[:, rows].max(axis=0))

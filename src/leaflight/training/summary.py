@@ -54,6 +54,8 @@ class DataSummary:
             f"Task:    {data.task}, at {data.image_size} pixels",
             "Classes: " + some((f"{name} ({count:,})" for name, count in zip(data.classes, counts, strict=True)), 12),
             f"Split:   {split}" + (f" (in the first of {data.folds} folds)" if data.folds > 1 else ""),
+            f"Mirror:  {data.mirroring}",
+            *data.pixel_notes,
             *parts.lines,
         ]
         return cls(layout.sample_submission, to_submit, [*layout.skipped, *failures, *parts.left_out], lines + notes)

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 from scipy.spatial import KDTree
 
-from leaflight.data.duplicates.overlay import WORKING_SIDE, differ_in_detail
+from leaflight.data.duplicates.overlay import WORKING_SIDE, Likeness, aligned_likeness
 from leaflight.data.duplicates.stack import Stack, brightness, shrink, turned
 
 # Differences are in levels of 0 to 255. The limits lie between what was measured on photos shrunk as far as 64 pixels
@@ -32,18 +32,20 @@ LEAST_GRAIN = 3
 LEAST_GRAIN_AGREEMENT = 6  # Unrelated grain scores 0, give or take 1.3, at any image size.
 
 
-def aligned_pairs(images: Stack, thumbnails: np.ndarray) -> np.ndarray:
-    """Pairs of positions that are copies. `thumbnails` are the images at `COARSE_SIDE`."""
-    found = [np.empty((0, 2), dtype=np.intp)]
+def aligned_pairs(images: Stack, thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of positions that look alike, and the `Likeness` of each. `thumbnails` are at `COARSE_SIDE`."""
+    found, verdicts = [np.empty((0, 2), dtype=np.intp)], list[Likeness]()
     # An image that leans no way has no sure standard view, so all are also compared as they are.
-    for views in (np.zeros(len(images), dtype=int), _standard_views(thumbnails)):
+    for is_turned, views in enumerate((np.zeros(len(images), dtype=int), _standard_views(thumbnails))):
         pairs = _candidate_pairs(turned(thumbnails, views))
-        pairs = pairs[views[pairs[:, 0]] != views[pairs[:, 1]]] if views.any() else pairs
-        start = 0
-        for first, second in zip(*(images.take(column).batches() for column in pairs.T), strict=True):
-            batch, start = pairs[start : start + len(first)], start + len(first)
-            found.append(batch[_are_copies(turned(first, views[batch[:, 0]]), turned(second, views[batch[:, 1]]))])
-    return np.concatenate(found)
+        pairs = pairs[views[pairs[:, 0]] != views[pairs[:, 1]]] if is_turned else pairs
+        for start in range(0, len(pairs), images.batch_size):
+            batch = pairs[start : start + images.batch_size]
+            first, second = (brightness(turned(images.take(rows).pixels(), views[rows])) for rows in batch.T)
+            alike = np.flatnonzero(_look_alike(first, second))
+            found.append(batch[alike])
+            verdicts += [aligned_likeness(*shrink(np.stack([first[row], second[row]]), WORKING_SIDE)) for row in alike]
+    return np.concatenate(found), np.array(verdicts, dtype=int)
 
 
 def _standard_views(thumbnails: np.ndarray) -> np.ndarray:
@@ -79,14 +81,11 @@ def _largest_difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (np.maximum(first, second) - np.minimum(first, second)).max(axis=tuple(range(1, first.ndim)))
 
 
-def _are_copies(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    first, second = brightness(first), brightness(second)
+def _look_alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     passed = np.ones(len(first), dtype=bool)
     for agree in (_shapes_agree, _textures_agree, _grains_agree):
         if passed.any():
             passed[passed] = agree(first[passed], second[passed])
-    for row in np.flatnonzero(passed):
-        passed[row] = not differ_in_detail(*shrink(np.stack([first[row], second[row]]), WORKING_SIDE))
     return passed
 
 

@@ -62,14 +62,28 @@ class Projection:
         return np.rint(short * 160).clip(-127, 127).astype(np.int8), mirrored
 
 
-def propose(described: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]], side: int) -> Proposals:
-    """The pairs in which several matching landmarks tell of the same change. Takes each image's landmarks in turn."""
-    frames_of, looks_of, mirrored_of = zip(*described, strict=True)
-    owners = np.repeat(np.arange(len(frames_of)), list(map(len, frames_of)))
-    frames, mirrored = np.concatenate(frames_of), np.concatenate(mirrored_of)
-    matches = near_pairs(np.concatenate(looks_of), owners, NEIGHBOURS, TREES)
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """Those of many images, with the image that owns each."""
+
+    owners: np.ndarray
+    frames: np.ndarray
+    looks: np.ndarray
+    mirrored: np.ndarray
+
+    @classmethod
+    def gather(cls, described: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> "Landmarks":
+        """From each image's frames, short descriptors and mirror flags in turn."""
+        columns = list(zip(*described, strict=True))
+        return cls(np.repeat(np.arange(len(columns[0])), list(map(len, columns[0]))), *map(np.concatenate, columns))
+
+
+def propose(found: Landmarks, groups: np.ndarray, side: int) -> Proposals:
+    """Pairs of images from different groups, in which several matching landmarks tell of the same change."""
+    owners, frames, mirrored = found.owners, found.frames, found.mirrored
+    matches = near_pairs(found.looks, groups[owners], NEIGHBOURS, TREES)
     flips = mirrored[matches[:, 0]] != mirrored[matches[:, 1]]
-    keys = (owners[matches[:, 0]] * len(frames_of) + owners[matches[:, 1]]) * 2 + flips
+    keys = (owners[matches[:, 0]] * len(groups) + owners[matches[:, 1]]) * 2 + flips
     order = np.argsort(keys, kind="stable")
     repeated = np.diff(keys[order]) == 0
     order = order[np.append(repeated, False)[: len(order)] | np.append(False, repeated)[: len(order)]]
@@ -116,7 +130,7 @@ def _among_the_best(pairs: np.ndarray) -> np.ndarray:
     order = np.argsort(images, kind="stable")
     ranks = np.empty(len(images), dtype=np.intp)
     ranks[order] = np.arange(len(images)) - np.searchsorted(images[order], images[order])
-    return (ranks.reshape(-1, 2) < CANDIDATES).any(axis=1)
+    return ranks.reshape(-1, 2).min(axis=1) < CANDIDATES
 
 
 def _matrices(turns: np.ndarray, shifts: np.ndarray, flips: np.ndarray, side: int) -> np.ndarray:

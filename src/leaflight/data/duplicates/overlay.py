@@ -15,6 +15,7 @@ LEAST_PATCH_SHARE = 0.12
 # Correlations that a share of the patches must reach. Wafers from one ingot, for one, pass only as a scene.
 SCENE = {0.75: 0.6}
 COPY = {0.9: 0.45, 0.5: 0.85}
+OUTLINE = {0.75: 0.7, 0.5: 0.85}
 # Where the shapes and colours are known to agree.
 ALIGNED_COPY = {0.75: 0.5}
 # A camera that takes a second picture moves by less than this, as a turn in radians or as a zoom.
@@ -29,8 +30,9 @@ class Likeness(IntEnum):
     """What two images are to each other."""
 
     NONE = 0
-    SCENE = 1
-    COPY = 2
+    OUTLINE = 1  # Alike but for fine detail: noisy frames of one scene, or two parts of one make.
+    SCENE = 2
+    COPY = 3
 
 
 def likeness(first: np.ndarray, second: np.ndarray, guess: np.ndarray) -> Likeness:
@@ -39,14 +41,22 @@ def likeness(first: np.ndarray, second: np.ndarray, guess: np.ndarray) -> Likene
         return Likeness.NONE
     correlations = _correlations(first, second, matrix)
     if correlations is None or not _reach(correlations, SCENE):
-        return Likeness.NONE
+        coarse = _coarse_correlations(first, second, matrix)
+        return Likeness.OUTLINE if coarse is not None and _reach(coarse, OUTLINE) else Likeness.NONE
     return Likeness.COPY if _is_edit(matrix) and _reach(correlations, COPY) else Likeness.SCENE
 
 
-def differ_in_detail(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether two grey squares that look alike as they lie have other faint marks, as two parts of one make do."""
+def aligned_likeness(first: np.ndarray, second: np.ndarray) -> Likeness:
+    """Compare two grey squares that look alike as they lie. Two parts of one make have other faint marks."""
     correlations = _correlations(first, second, np.eye(2, 3))
-    return correlations is not None and not _reach(correlations, ALIGNED_COPY)
+    return Likeness.COPY if correlations is None or _reach(correlations, ALIGNED_COPY) else Likeness.OUTLINE
+
+
+def _coarse_correlations(first: np.ndarray, second: np.ndarray, matrix: np.ndarray) -> np.ndarray | None:
+    """Noise can drown the fine detail of a smooth scene, but averages out at half the size."""
+    first, second = (cv2.resize(each, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for each in (first, second))
+    halved = np.column_stack([matrix[:, :2], (matrix @ (0.5, 0.5, 1) - 0.5) / 2])
+    return _correlations(first, second, halved)
 
 
 def _correlations(first: np.ndarray, second: np.ndarray, matrix: np.ndarray) -> np.ndarray | None:

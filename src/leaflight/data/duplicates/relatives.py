@@ -8,17 +8,19 @@ from xxhash import xxh3_64_intdigest
 
 from leaflight.data.duplicates.aligned import COARSE_SIDE, aligned_pairs
 from leaflight.data.duplicates.altered import altered_pairs
-from leaflight.data.duplicates.overlay import LEAST_SIDE, WORKING_SIDE
+from leaflight.data.duplicates.overlay import LEAST_SIDE, WORKING_SIDE, Likeness
 from leaflight.data.duplicates.stack import Stack, shrink
 from leaflight.data.imageset import ImageSet
 from leaflight.data.linking import components, confined
-from leaflight.data.preprocessing import native_size
+from leaflight.data.pixel_choices import native_size
 from leaflight.errors import LeaflightError
 
 # A longer chain of copies is a clip, whose ends may have little in common.
 MOST_COPIES = 30
 # No more images than this stay together, even if they are a whole class.
 FEW = 10
+# Where more of the images that agree only in outline have other labels, the fine detail is what matters.
+MOST_DIFFERING_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +52,12 @@ def find_relatives(sets: Sequence[ImageSet]) -> Relatives:
         checksums += [xxh3_64_intdigest(image.data) for image in batch]
     _, originals, identical = np.unique(np.array(checksums, np.uint64), return_index=True, return_inverse=True)
     distinct, count = stack.take(originals), len(originals)
-    aligned = aligned_pairs(distinct, np.concatenate(shrunken)[originals])
-    altered, scenes = altered_pairs(distinct)
-    copies, lookalikes = (components(count, np.concatenate([aligned, pairs])) for pairs in (altered, scenes))
-    targets = _targets(sets, originals)
+    found = aligned_pairs(distinct, np.concatenate(shrunken)[originals]), altered_pairs(distinct)
+    pairs, likeness = map(np.concatenate, zip(*found, strict=True))
+    targets, outlines = _targets(sets, originals), pairs[likeness == Likeness.OUTLINE]
+    differing = (targets[outlines[:, 0]] != targets[outlines[:, 1]]).any(axis=1).sum()
+    least = Likeness.OUTLINE if differing <= MOST_DIFFERING_SHARE * len(outlines) else Likeness.SCENE
+    copies, lookalikes = (components(count, pairs[likeness >= each]) for each in (Likeness.COPY, least))
     is_chain = (np.bincount(copies)[copies] > MOST_COPIES) | _is_a_kind(copies, targets)
     copies = np.where(is_chain, count + np.arange(count), copies)
     scenes = np.where(_is_a_kind(lookalikes, targets), count + copies, lookalikes)

@@ -29,6 +29,10 @@ class Stack:
     def size(self) -> int:
         return self.sets[0].preprocessing.size
 
+    @property
+    def batch_size(self) -> int:
+        return max(1, BATCH_BYTES // (self.size**2 * 3))
+
     def take(self, positions: np.ndarray) -> "Stack":
         return replace(self, rows=self.rows[positions])
 
@@ -41,7 +45,7 @@ class Stack:
         return batch
 
     def pieces(self) -> Iterator["Stack"]:
-        step = max(1, BATCH_BYTES // (self.size**2 * 3))
+        step = self.batch_size
         return (replace(self, rows=self.rows[start : start + step]) for start in range(0, len(self), step))
 
     def batches(self) -> Iterator[np.ndarray]:
