@@ -131,3 +131,24 @@ def test_a_given_split_that_mixes_patients_stands_and_says_so(tmp_path, cli):
         assert (scores["images"], scores["unseen_groups"]["images"]) == (28, 24)
     later = scores_of(cli, "test", patients(tmp_path / "next year", 40, lambda n: 5 + n // 4), run)
     assert (later["images"], later["unseen_groups"]["images"]) == (40, 32)
+
+
+def test_scoring_reads_the_columns_and_names_that_fit_did(tmp_path, cli):
+    data = patients(tmp_path / "data", 40, lambda n: n)
+    table = pd.read_csv(data / "labels.csv").assign(grade=["x", "x", "y", "z"] * 10)
+    table.to_csv(data / "labels.csv", index=False)
+    options = ["--data.label_columns", "[grade]", "--data.label_map", '{"x": "a", "y": "b", "z": "b"}']
+    cli("fit", data, "--out", run := tmp_path / "run", *options, *QUICK)
+    fitted, later = json.loads((run / "metrics.json").read_text()), scores_of(cli, "validate", data, run)
+    assert later["log_loss"] == pytest.approx(fitted["log_loss"], abs=1e-5)
+
+
+@pytest.mark.parametrize("folds", [1, 3])
+def test_a_run_keeps_the_split_that_it_began_with(photos, folds):
+    first = ImageDataModule(photos, seed=1, test_share=0.2)
+    begun = [first.for_fold(fold, folds).parts for fold in range(min(folds, 2))]
+    other = ImageDataModule(photos, seed=2, test_share=0.2)
+    other.keep_split([parts.provenance for parts in begun])
+    for fold in range(folds):
+        before, after = first.for_fold(fold, folds).parts, other.for_fold(fold, folds).parts
+        assert all(getattr(before, n).manifest.ids == getattr(after, n).manifest.ids for n in ("train", "val", "test"))

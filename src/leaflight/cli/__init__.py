@@ -79,6 +79,7 @@ def _quieten() -> None:
         logging.getLogger(name).setLevel(logging.WARNING)
     for name in ("torch.utils.flop_counter", "torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # An unreadable file is listed with its reason.
     if not sys.warnoptions:
         warnings.filterwarnings("ignore", category=FutureWarning, module="lightning|torch|copyreg")
         warnings.filterwarnings("ignore", message="LightningCLI's args parameter|You're using the WeightAveraging")

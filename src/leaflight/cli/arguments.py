@@ -68,7 +68,14 @@ def plain_errors(command: str, known: Callable[[], Iterable[str]] = tuple) -> It
         cause: BaseException | None = error
         while cause is not None and not isinstance(cause, LeaflightError):
             cause = cause.__cause__
-        raise LeaflightError(str(cause or error)) from error
+        raise LeaflightError(str(cause or _union_reason(str(error)))) from error
+
+
+def _union_reason(message: str) -> str:
+    """What a class itself said, among what each member of its option's union type thought of the value."""
+    found = re.search(r"^Errors:\n(.*?)^Given value", message, re.DOTALL | re.MULTILINE)
+    reasons = [line.strip().removeprefix("- ") for line in found[1].splitlines()] if found else []
+    return " ".join(reason for reason in reasons if "NoneType" not in reason) or message
 
 
 def _condensed(message: str, command: str, known: Callable[[], Iterable[str]]) -> str:
@@ -90,5 +97,6 @@ def _condensed(message: str, command: str, known: Callable[[], Iterable[str]]) -
     if wanted and given:
         return f"{option} must be {' or '.join(dict.fromkeys(wanted))}, not {given[1]}."
     noise = ("Parser key", "Does not validate", "Subtypes", "Errors", "Problem with", "Expected a path", "Given value")
+    lines = [line for line in lines if "NoneType" not in line]
     reason = next((line for line in lines if line and not line.startswith(noise)), "it is not valid")
     return f"{option}: {reason.rstrip('.')}." + (f" {IMPORT_ADVICE}" if "No module named" in reason else "")

@@ -3,7 +3,7 @@
 import copy
 import os
 from bisect import bisect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -21,11 +21,13 @@ from leaflight.data.batches import Batches, EpochOrder
 from leaflight.data.contract import as_floats, keys_of, with_items
 from leaflight.data.imageset import ImageSet
 from leaflight.data.layouts import Layout, LayoutOptions, read_layout
+from leaflight.data.layouts.spec import LayoutSpec
 from leaflight.data.manifest import Manifest
-from leaflight.data.options import OPTIONS, PIXEL_OPTIONS, DataOptions
+from leaflight.data.options import PIXEL_OPTIONS, DataOptions
 from leaflight.data.parts import Parts, Pool
 from leaflight.data.pixel_choices import describe
 from leaflight.data.preprocessing import Preprocessing, Resize
+from leaflight.data.provenance import Provenance
 from leaflight.data.samplers import default_sampler
 from leaflight.data.sampling import resampled
 from leaflight.data.spec import DataSpec
@@ -72,7 +74,7 @@ class ImageDataModule(LightningDataModule):
         val_share: The share held out for validation: a fifth, but at most 4,000 images. A validation folder in the
             data is used instead.
         test_share: A further share to hold out for `test`; none by default.
-        group_duplicates: Keep copies of one picture on one side of every split, as by default.
+        group_duplicates: Keep copies and frames, found by their pixels, on one side of every split, as by default.
         seed: Seeds the split and the order of rows. It follows `seed_everything`, or else is 0.
         batch_size: Images in a step on each device, or -1 for all of them.
         sampler: The name of a sampler plugin, or in Python any sampler. By default rare classes are repeated.
@@ -132,9 +134,19 @@ class ImageDataModule(LightningDataModule):
         teacher_weight: float | None = None,
         num_workers: int | None = None,
     ) -> None:
-        arguments = {name: value for name, value in locals().items() if name in ("root", *OPTIONS)}
         super().__init__()
-        options = chosen(type(self), self.defaults, **arguments)
+        options = chosen(
+            type(self), self.defaults,
+            root=root, layout=layout, task=task, classes=classes, table=table, image_folder=image_folder,
+            id_column=id_column, label_columns=label_columns, label_separator=label_separator,
+            label_pattern=label_pattern, label_map=label_map, group_column=group_column, group_pattern=group_pattern,
+            empty_labels=empty_labels, uncertain_labels=uncertain_labels, pixel_shape=pixel_shape, encoding=encoding,
+            image_size=image_size, resize=resize, background=background, isolate=isolate, value_range=value_range,
+            bands=bands, val_share=val_share, test_share=test_share, group_duplicates=group_duplicates, seed=seed,
+            batch_size=batch_size, sampler=sampler, sampler_options=sampler_options, augment=augment, mirror=mirror,
+            upside_down=upside_down, mixup=mixup, cutmix=cutmix, teacher=teacher, teacher_weight=teacher_weight,
+            num_workers=num_workers,
+        )  # fmt: skip
         root = options.pop("root", None)
         self.options = DataOptions.grouped(options)
         self.root = Path(root).expanduser() if isinstance(root, str | os.PathLike) else None
@@ -143,6 +155,8 @@ class ImageDataModule(LightningDataModule):
         self._source = self.root or (root if labels is None else (root, labels))
         self._model_labels: LabelSpace | None = None
         self._model_size: int | None = None
+        self._model_layout: LayoutSpec | None = None
+        self._earlier: Sequence[Provenance] = ()
 
     def configure_augmentation(self) -> nn.Module | None:
         """The module that changes each training batch. Override this to build your own."""
@@ -227,7 +241,7 @@ class ImageDataModule(LightningDataModule):
         """What was found in the data. Nothing is decoded for this."""
         if self._source is None:
             raise LeaflightError("The data is missing: give ImageDataModule a folder, a table or arrays.")
-        return read_layout(self._source, self.layout_options)
+        return read_layout(self._source, self.layout_options, self._model_layout)
 
     @property
     def labels(self) -> LabelSpace:
@@ -269,6 +283,7 @@ class ImageDataModule(LightningDataModule):
             folds=self.folds,
             group_duplicates=self.options.group_duplicates,
             seed=self.seed,
+            earlier=self._earlier,
         )
 
     @cached_property
@@ -294,7 +309,8 @@ class ImageDataModule(LightningDataModule):
         """What a model must know of this data. Only training rows shape it."""
         targets = np.asarray(self.parts.train.manifest.targets)
         labels = self.labels.for_targets(targets)
-        return DataSpec(labels, self.preprocessing, self.flips, tuple(targets.sum(axis=0).tolist()), len(targets))
+        counts, layout = tuple(targets.sum(axis=0).tolist()), self.layout.spec.to_plain()
+        return DataSpec(labels, self.preprocessing, self.flips, counts, len(targets), layout=layout)
 
     def settings(self) -> dict[str, Any]:
         """Every option, with the automatic choices filled in."""
@@ -332,6 +348,11 @@ class ImageDataModule(LightningDataModule):
         other._match(model)
         return other
 
+    def keep_split(self, folds: Sequence[Provenance]) -> None:
+        """Give the images the sides that they had in these first folds of a run, if they are still the same images."""
+        self._earlier = folds
+        vars(self).pop("parts", None)
+
     def check_preprocessing(self, trained_with: Preprocessing) -> None:
         """Refuse options that would give a trained model other pixels than it knows."""
         self.options.check_preprocessing(trained_with)
@@ -343,7 +364,12 @@ class ImageDataModule(LightningDataModule):
             return
         known, labels, preprocessing = vars(self), spec.labels, spec.preprocessing
         stale: tuple[str, ...] = ()
-        if "layout" not in known or (self.task, self.labels.classes) != (labels.task, labels.classes):
+        layout = LayoutSpec.from_plain(spec.layout) if spec.layout else None
+        if (
+            "layout" not in known
+            or (self.task, self.labels.classes) != (labels.task, labels.classes)
+            or layout not in (None, self._model_layout, self.layout.spec)
+        ):
             self.options.check_labels(labels)
             stale = ("layout", "pool", "parts")
         if preprocessing:
@@ -352,7 +378,9 @@ class ImageDataModule(LightningDataModule):
                 self.preprocessing, stale = preprocessing, (*stale, "pool", "parts", "_augmentation")
         elif (size := model.chosen_size) and ("preprocessing" not in known or self.image_size != size):
             self._model_size, stale = size, (*stale, "preprocessing", "pool", "parts", "_augmentation")
-        self._model_labels = labels
+        self._model_labels, self._model_layout = labels, layout
+        if model.provenance.is_format_1 and not self._earlier and self.folds == 1:
+            self.keep_split([model.provenance])  # No seed draws that format's split any more.
         for name in stale:
             known.pop(name, None)
 

@@ -88,6 +88,3 @@ class DataOptions:
             raise LeaflightError(f"There is no augmentation named {self.augment!r}. Choose from {some(names)}.")
         if self.teacher is None and self.teacher_weight != TEACHER_WEIGHT:
             raise LeaflightError("--data.teacher_weight needs a --data.teacher.")
-
-
-OPTIONS = (*PIXEL_OPTIONS, *DataOptions().flat())

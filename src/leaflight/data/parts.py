@@ -19,6 +19,8 @@ MOST_UNREADABLE = 0.02
 VAL_SHARE = 0.2
 # More validation images than this hardly narrow a score's interval, and are worth more in training.
 MOST_VAL_IMAGES = 4000
+# Groups keep a part from having exactly its share.
+MOST_SHARE_CHANGE = 0.1
 # In place of a fold's number.
 TRAIN, TEST = -1, -2
 
@@ -111,7 +113,7 @@ class Pool:
         """
         val_share, kinship = self._checked_share(val_share, test_share, folds), self.kinship(group_duplicates)
         targets, groups = np.asarray(self.main.manifest.targets), kinship.groups[: len(self.main)]
-        sides = self._earlier_sides(earlier, test_share)
+        sides = self._earlier_sides(earlier, val_share, test_share)
         is_drawn = sides is None
         if sides is None:
             sides = np.full(len(targets), TRAIN)
@@ -164,8 +166,10 @@ class Pool:
             )
         return None if self.val or folds > 1 else val_share
 
-    def _earlier_sides(self, earlier: Sequence[Provenance], test_share: float) -> np.ndarray | None:
-        """Each main image's fold or side in an earlier run, unless the images have changed since."""
+    def _earlier_sides(
+        self, earlier: Sequence[Provenance], val_share: float | None, test_share: float
+    ) -> np.ndarray | None:
+        """Each main image's fold or side in an earlier run, unless the images or the shares have changed since."""
         if not earlier or (self.val and not test_share):
             return None
         prints = fingerprints(self.main)
@@ -174,7 +178,9 @@ class Pool:
             if not np.isin(each.validated_on, prints).all():
                 return None
             sides[np.isin(prints, each.validated_on)] = fold
-        return sides if (sides == TEST).any() == bool(test_share) else None
+        changes = [np.mean(sides == side) - share for side, share in ((0, val_share), (TEST, test_share)) if share]
+        is_alike = all(abs(change) <= MOST_SHARE_CHANGE for change in changes)
+        return sides if is_alike and (sides == TEST).any() == bool(test_share) else None
 
     def _held_out(self, given: ImageSet | None, drawn: np.ndarray) -> tuple[ImageSet, np.ndarray]:
         """A held-out part, and its rows among all the images."""

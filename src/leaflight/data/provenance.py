@@ -39,6 +39,10 @@ class Provenance:
         names = sorted({name for name in train.manifest.groups or () if not name.startswith(UNGROUPED)})
         return cls(fingerprints(train), fingerprints(val), signatures(train), signatures(val), name_fingerprints(names))
 
+    @property
+    def is_format_1(self) -> bool:
+        return len(self.validated_on) > len(self.validated_signatures)
+
     def after(self, later: "Provenance") -> "Provenance":
         """That of these weights once they are trained on another split too."""
         rows = np.concatenate([self.trained_signatures, later.trained_signatures])

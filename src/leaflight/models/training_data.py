@@ -30,7 +30,7 @@ def training_spec(model: Any, trainer: Trainer) -> DataSpec:
             )
     else:
         size = _loader_size(model, trainer) or model.image_size
-        spec = replace(known, preprocessing=replace(known.preprocessing or Preprocessing(), size=size))
+        spec = replace(known, preprocessing=replace(known.preprocessing or Preprocessing(guess_range=False), size=size))
     return replace(spec, own_inputs=suspected(model, data))
 
 

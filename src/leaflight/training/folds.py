@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from leaflight import runs
 from leaflight.data.module import ImageDataModule
 from leaflight.errors import LeaflightError
 from leaflight.evaluation.scores import score
+from leaflight.models import checkpoint as stored
 from leaflight.models.classifier import ImageClassifier
 from leaflight.tracking.dashboard import Dashboard, dashboard_of, logger_of
 from leaflight.tracking.group import RunGroup
@@ -66,6 +68,10 @@ def train_run(
     if folds < 1:
         raise LeaflightError(f"--folds must be 1 or more, not {folds}.")
     outcomes: list[Outcome] = []
+    if resume and folds > 1:
+        begun = takewhile(Path.is_file, (runs.fold_folder(out, fold) / runs.LAST for fold in range(folds)))
+        data = copy.copy(data)
+        data.keep_split([stored.Record.of(stored.read(path)).provenance for path in begun])
     with RunGroup(out, folds, resume=resume) as group:
         for fold in range(folds):
             callback = (_Fold if folds > 1 else RunFolder)(out, resume=resume or fold > 0, config=config)

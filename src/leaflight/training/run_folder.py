@@ -73,21 +73,25 @@ class RunFolder(BestAndLast):
             raise LeaflightError("No epoch would be trained. Check the Trainer's max_epochs, max_steps and limits.")
         if trainer.is_global_zero:
             require_writable(self.out, data, resume=self.resume)
-        self.restore_layers(pl_module, repair=trainer.is_global_zero)
+        record = self.restore_layers(pl_module, repair=trainer.is_global_zero)
+        if record and isinstance(data, ImageDataModule) and data.folds == 1:
+            data.keep_split([record.provenance])
         self._is_finished = False
 
-    def restore_layers(self, model: ImageClassifier, *, repair: bool = False) -> None:
+    def restore_layers(self, model: ImageClassifier, *, repair: bool = False) -> stored.Record | None:
         """Check the checkpoint of a resumed run, and build the layers from it, so that nothing is downloaded."""
         if self.resume_from:
             last = stored.read(self.resume_from)
-            model.build_for(stored.Record.of(last))
+            model.build_for(record := stored.Record.of(last))
             if repair:
                 self.repair_best(last)
-        elif self.resume and (self.folder / runs.MODEL).is_file():
+            return record
+        if self.resume and (self.folder / runs.MODEL).is_file():
             raise LeaflightError(
                 f"{self.folder} has no {runs.LAST}, so it cannot be resumed. "
                 f"To train on from its weights, give --ckpt_path {self.folder / runs.MODEL} with a new --out."
             )
+        return None
 
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
         super().on_fit_start(trainer, pl_module)
