@@ -156,7 +156,7 @@ def test_parts_of_one_make_are_not_copies():
 
 
 def test_parts_whose_labels_lie_in_their_fine_detail_are_not_a_scene():
-    makes = [np.asarray(texture(seed, (24, 24)).resize((96, 96), Image.Resampling.LANCZOS)) for seed in range(4)]
+    makes = [np.asarray(texture(seed, (96, 96)).resize((16, 16)).resize((96, 96))) for seed in range(4)]
     pixels = np.random.default_rng(0).normal(np.repeat(makes, 10, axis=0), 5).clip(0, 255).astype(np.uint8)
     for labels, groups in ((np.arange(40) // 10 % 2, 4), (np.arange(40) % 2, 40)):
         manifest = Manifest(list(map(str, range(40))), pixels, np.eye(2, dtype=bool)[labels])
