@@ -1,4 +1,4 @@
-"""Find backbones and samplers by name, among the entry points of installed packages."""
+"""Find backbones, samplers and layout readers by name, among the entry points of installed packages."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -10,6 +10,7 @@ from leaflight.options import suggestion
 
 BACKBONES = "leaflight.backbones"
 SAMPLERS = "leaflight.samplers"
+LAYOUTS = "leaflight.layouts"
 
 
 def installed(group: str) -> list[tuple[str, str]]:
@@ -24,12 +25,34 @@ def package_of(group: str, name: str) -> str | None:
 
 def create(group: str, name: str, /, *arguments: Any, **options: Any) -> Any:
     """Load the one plugin of this name, and call it."""
-    entries = list(entry_points(group=group, name=name))
-    if not entries:
+    if not (entries := by_name(group).get(name)):
         raise unknown_name(group, name)
+    return build(entries, *arguments, **options)
+
+
+def by_name(group: str) -> dict[str, list[EntryPoint]]:
+    """The entry points of a group. Several packages may claim one name."""
+    entries: dict[str, list[EntryPoint]] = {}
+    for entry in entry_points(group=group):
+        entries.setdefault(entry.name, []).append(entry)
+    return entries
+
+
+def is_built_in(entries: list[EntryPoint]) -> bool:
+    """Whether leaflight itself provides a name."""
+    return "leaflight" in map(_package, entries)
+
+
+def described(entry: EntryPoint) -> str:
+    """How a message starts to speak of a plugin."""
+    return f"The plugin {entry.name!r} of {_package(entry)}"
+
+
+def build(entries: list[EntryPoint], /, *arguments: Any, **options: Any) -> Any:
+    """Load the entry point of one name, and call it."""
+    name, group, plugin = entries[0].name, entries[0].group, described(entries[0])
     if len(entries) > 1:
         raise LeaflightError(f"{some(map(_package, entries))} all provide {name!r} in {group}. Uninstall all but one.")
-    plugin = f"The plugin {name!r} of {_package(entries[0])}"
     try:
         factory: Callable[..., Any] = entries[0].load()
         signature = inspect.signature(factory)

@@ -1,6 +1,6 @@
 """`leaflight cache` and `leaflight plugins`."""
 
-from leaflight.plugins import BACKBONES, SAMPLERS, installed
+from leaflight.plugins import BACKBONES, LAYOUTS, SAMPLERS, installed
 from leaflight.storage import cache_folder
 
 
@@ -16,7 +16,7 @@ def cache(clear: bool = False) -> None:
 
 
 def plugins() -> None:
-    """List the installed backbones and samplers."""
-    for group in (BACKBONES, SAMPLERS):
+    """List the installed layout readers, samplers and backbones."""
+    for group in (LAYOUTS, SAMPLERS, BACKBONES):
         print(group, *(f"  {name:<20}{package}" for name, package in installed(group)), sep="\n")
     print("Any other backbone name goes to timm.")

@@ -1,6 +1,5 @@
 """Images and labels that are already in memory."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,22 +7,24 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from leaflight.data.layouts.classes import given_classes
+from leaflight.data.layouts.label_choice import settle_label_columns
 from leaflight.data.layouts.labelled_rows import Rows, add_labelled_rows
 from leaflight.data.layouts.layout import Findings
 from leaflight.data.layouts.options import LayoutOptions
 from leaflight.data.layouts.pixels import as_images
+from leaflight.data.layouts.spec import LayoutSpec
 from leaflight.data.layouts.table import FrameTable, as_text
 from leaflight.data.manifest import Manifest
 from leaflight.errors import LeaflightError
 
 
-def array_manifest(images: ArrayLike, options: LayoutOptions) -> Manifest:
+def array_manifest(images: ArrayLike, options: LayoutOptions, name: str = "the image array") -> Manifest:
     """The images of an array, with ids that count from 1."""
     try:
         array = np.asarray(images)
     except ValueError as error:
         raise LeaflightError("The images of an array must all have the same size.") from error
-    pixels = as_images(array, options.pixel_shape, "the image array")
+    pixels = as_images(array, options.pixel_shape, name)
     return Manifest([str(number) for number in range(1, len(pixels) + 1)], pixels)
 
 
@@ -43,17 +44,23 @@ def _label_frame(labels: ArrayLike, classes: list[str]) -> pd.DataFrame:
     return pd.DataFrame({"label": texts})
 
 
-def read_arrays(images: ArrayLike, labels: ArrayLike, options: LayoutOptions) -> Findings:
-    """Read images with their labels: names, numbers, lists of names or a 0/1 matrix."""
-    manifest = array_manifest(images, options)
-    table = FrameTable("the labels", Path.cwd(), _label_frame(labels, given_classes(options)))
+def array_rows(manifest: Manifest, labels: ArrayLike, name: str, classes: list[str]) -> Rows:
+    """Images with their labels: names, numbers, lists of names, a 0/1 matrix, or a DataFrame."""
+    table = FrameTable(name, Path.cwd(), _label_frame(labels, classes))
     numbered = dict(table.rows())
     if len(numbered) != len(manifest):
-        raise LeaflightError(f"There are {len(manifest):,} images, but {len(numbered):,} labels.")
-    cells = pd.DataFrame(list(numbered.values()), index=list(numbered), columns=table.columns, dtype=object)
-    height, width = np.asarray(manifest.sources).shape[1:3]
-    findings = Findings(f"an array of {height} x {width} images")
+        raise LeaflightError(f"There are {len(manifest):,} images, but {len(numbered):,} labels ({name}).")
     if not isinstance(labels, pd.DataFrame):
-        options = replace(options, label_columns=table.columns)
-    add_labelled_rows(findings, {"train": Rows(table, cells, manifest)}, options, None)
+        table.label_columns = table.columns
+    cells = pd.DataFrame(list(numbered.values()), index=list(numbered), columns=table.columns, dtype=object)
+    return Rows(table, cells, manifest)
+
+
+def read_arrays(images: ArrayLike, labels: ArrayLike, options: LayoutOptions, trained: LayoutSpec | None) -> Findings:
+    """Read a pair of images and labels."""
+    rows = array_rows(array_manifest(images, options), labels, "the labels", given_classes(options))
+    height, width = np.asarray(rows.images.sources).shape[1:3]
+    findings = Findings(f"an array of {height} x {width} images", spec=LayoutSpec("arrays"), trained=trained)
+    columns = rows.table.label_columns or settle_label_columns(rows, options, None, findings)
+    add_labelled_rows(findings, {"train": rows}, columns, options)
     return findings

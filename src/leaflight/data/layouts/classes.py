@@ -14,9 +14,8 @@ from leaflight.data.layouts.groups import find_groups
 from leaflight.data.layouts.layout import Findings, Layout, Part
 from leaflight.data.layouts.names import Split, composed
 from leaflight.data.layouts.options import LayoutOptions
-from leaflight.data.layouts.spec import LayoutSpec
 from leaflight.data.layouts.table import NUMBER
-from leaflight.errors import LeaflightError, some
+from leaflight.errors import LeaflightError, clipped, quoted, some
 from leaflight.labels import SEPARATOR, LabelSpace, Task
 
 _MANY_SINGLES = 20
@@ -34,16 +33,25 @@ def given_classes(options: LayoutOptions) -> list[str]:
 
 def assemble(findings: Findings, options: LayoutOptions, data: str | Path) -> Layout:
     """Settle the classes and the task, and encode every part's labels."""
-    new_names = renames(options)
+    chosen_names = renames(options)
+    codes = findings.spec.class_names or (findings.trained.class_names if findings.trained else {})
+    named = {code: name for code, name in codes.items() if code not in given_classes(options)}
+    new_names = {code: chosen_names.get(name, name) for code, name in named.items()} | chosen_names
     parts = {split: _renamed(part, new_names) for split, part in findings.parts.items() if len(part.images)}
     if "train" not in parts:
         raise LeaflightError(f"{data} has no labelled images to train on.")
     counts = Counter(name for part in parts.values() for labels in part.labels or () for name in labels)
     order = [new_names.get(name, name) for name in findings.class_order or ()]
+    if not order and counts.keys() <= set(coded := [new_names[code] for code in named]):
+        order = [name for name in coded if name in counts]
     classes = given_classes(options) or list(dict.fromkeys(order)) or _sorted_classes(list(counts))
     _check_size(classes, sum(len(part.images) for part in parts.values()), data)
+    if options.uncertain_labels and not (findings.spec.uncertain_labels or findings.trained or options.classes):
+        raise LeaflightError(
+            f"--data.uncertain_labels is for columns of 0, 1 and -1, but the labels of {data} are not."
+        )
     if not options.classes:
-        _check_classes(classes, parts, set(new_names.values()), data, options.task)
+        _check_classes(classes, parts, set(chosen_names.values()), data, options.task)
         if options.layout == "auto" and not options.label_columns:
             _check_labels_recur(parts["train"], counts, data)
     elif unknown := sorted(counts.keys() - classes):
@@ -52,7 +60,7 @@ def assemble(findings: Findings, options: LayoutOptions, data: str | Path) -> La
             f"classes, or --data.classes, are {some(classes, 20)}. --data.label_map renames labels."
         )
     allow_empty = any(not labels for part in parts.values() for labels in part.labels or ())
-    space = LabelSpace(_task(parts, classes, options.task), tuple(classes), allow_empty)
+    space = LabelSpace(_task(parts, classes, options.task or findings.task), tuple(classes), allow_empty)
     if not options.classes:
         findings.notes += _doubts(classes, parts["train"], options)
     manifests = {
@@ -60,6 +68,7 @@ def assemble(findings: Findings, options: LayoutOptions, data: str | Path) -> La
         for split, part in parts.items()
     }
     manifests, grouping, notes = find_groups(manifests, options)
+    findings.record(label_map=chosen_names, empty_labels=options.empty_labels)
     return Layout(
         description=findings.description,
         labels=space,
@@ -70,7 +79,7 @@ def assemble(findings: Findings, options: LayoutOptions, data: str | Path) -> La
         skipped=findings.skipped,
         notes=findings.notes + notes,
         grouping=grouping,
-        spec=LayoutSpec(label_map=new_names, grouping=grouping.description if grouping else None),
+        spec=replace(findings.spec, grouping=grouping.description if grouping else None),
     )
 
 
@@ -107,13 +116,13 @@ def _check_classes(
 ) -> None:
     if len(classes) < (1 if task == "multilabel" else 2):
         raise LeaflightError(
-            f"{data} has only one class, {classes[0]!r}. A classifier needs images of two classes or more."
+            f"{data} has only one class, {quoted(classes[0])}. A classifier needs images of two classes or more."
             if classes
             else f"No image in {data} has a label."
         )
     if reserved := [name for name in classes if SEPARATOR in name]:
         raise LeaflightError(
-            f"The class {reserved[0]!r} ({_locate(reserved[0], parts)}) contains '{SEPARATOR}', which separates "
+            f"The class {quoted(reserved[0])} ({_locate(reserved[0], parts)}) contains '{SEPARATOR}', which separates "
             "labels in leaflight's files. Rename it with --data.label_map."
         )
     spellings = defaultdict(list)
@@ -125,10 +134,11 @@ def _check_classes(
         spellings[key.casefold() if len(key) > 1 else key].append(name)
     for alike in spellings.values():
         if len(alike) > 1 and not chosen_names.issuperset(alike):
-            places = " and ".join(f"{name!r} ({_locate(name, parts)})" for name in alike)
+            places = " and ".join(f"{quoted(name)} ({_locate(name, parts)})" for name in alike[:5])
             raise LeaflightError(
                 f"{data} has labels that differ only in spelling: {places}. Merge them with --data.label_map "
-                f"""'{{"{alike[0]}": "{alike[1]}"}}', or keep them apart by listing all classes in --data.classes."""
+                f"""'{{"{clipped(alike[0])}": "{clipped(alike[1])}"}}', or keep them apart by listing all classes """
+                "in --data.classes."
             )
 
 
@@ -152,7 +162,8 @@ def _doubts(classes: list[str], train: Part, options: LayoutOptions) -> Iterator
     if untrained := [name for name in classes if name not in trained]:
         yield f"No training image has the class {some(untrained)}."
     if len(classes) > 2 and len(wordy := [name for name in classes if not NUMBER.fullmatch(name)]) == 1:
-        yield f"{wordy[0]!r} ({_locate(wordy[0], {'train': train})}) is read as a class, though the others are numbers."
+        place = _locate(wordy[0], {"train": train})
+        yield f"{quoted(wordy[0])} ({place}) is read as a class, though the others are numbers."
     if train.rows and options.label_separator is None:
         pieces = {name: re.split(r"[\s,]+", name) for name in classes}
         if compound := [name for name, words in pieces.items() if len(words) > 1 and trained.intersection(words)]:

@@ -1,7 +1,6 @@
 """Tables in text files, separated by commas, semicolons or tabs."""
 
 import csv
-import gzip
 import io
 from collections import Counter
 from collections.abc import Iterator
@@ -12,26 +11,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from bs4.dammit import UnicodeDammit
 
-from leaflight.data.layouts import limits
 from leaflight.data.layouts.table import HEAD_ROWS, Row, Table, clean, find_header
+from leaflight.data.layouts.text import CHUNK_BYTES
 from leaflight.errors import LeaflightError
 
 _DELIMITERS = ",;\t|"
-_CHUNK_BYTES = 2**23
-
-
-def _read_utf8(path: Path, name: str, encoding: str | None) -> bytes:
-    raw = bytearray()
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        while chunk := file.read(_CHUNK_BYTES):
-            raw += chunk
-            if len(raw) > limits.TABLE_BYTES:
-                raise LeaflightError(f"{name} unpacks to more than {limits.TABLE_BYTES:,} bytes, a table's limit.")
-    if encoding:
-        return raw.decode(encoding).removeprefix("\ufeff").encode()
-    return (UnicodeDammit(bytes(raw), user_encodings=["utf-8", "windows-1252"]).unicode_markup or "").encode()
 
 
 def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
@@ -41,25 +26,23 @@ def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
 
 
 class DelimitedTable(Table):
-    """A CSV or TSV file, possibly gzipped."""
+    """The text of a CSV or TSV file."""
 
-    def __init__(self, path: Path, name: str, encoding: str | None) -> None:
+    def __init__(self, name: str, folder: Path, text: str) -> None:
         self.name = name
-        self._content = _read_utf8(path, name, encoding)
-        if b"\0" in self._content:
-            raise LeaflightError(f"{name} is not text in UTF-8 or Windows-1252. If it is text, set --data.encoding.")
+        self._content = text.encode()
         self._has_spaced_quotes = b' "' in self._content
         self._delimiter = max(_DELIMITERS, key=self._fit)
         if not (head := self._head(self._delimiter)):
             raise LeaflightError(f"{name} is empty.")
         header_row, header = head[find_header(head)]
-        super().__init__(name, path.parent, header, header_row, max(map(self._content.count, (b"\n", b"\r"))))
+        super().__init__(name, folder, header, header_row, max(map(self._content.count, (b"\n", b"\r"))))
 
     def _lines(self) -> Iterator[str]:
         text = io.TextIOWrapper(io.BytesIO(self._content), encoding="utf-8", newline="")
-        while line := text.readline(_CHUNK_BYTES):
-            if len(line) == _CHUNK_BYTES:
-                raise csv.Error(f"it is longer than the limit of {_CHUNK_BYTES:,} characters")
+        while line := text.readline(CHUNK_BYTES):
+            if len(line) == CHUNK_BYTES:
+                raise csv.Error(f"it is longer than the limit of {CHUNK_BYTES:,} characters")
             yield line
 
     def _parse(self, delimiter: str) -> Iterator[Row]:
@@ -87,7 +70,7 @@ class DelimitedTable(Table):
             head = self._head(delimiter)
         except LeaflightError:
             # A wide row is one overlong cell to the wrong delimiters. The right one reports what is really wrong.
-            return (1, 0) if delimiter.encode() in self._content[:_CHUNK_BYTES] else (0, 0)
+            return (1, 0) if delimiter.encode() in self._content[:CHUNK_BYTES] else (0, 0)
         widths = Counter(len(cells) for _, cells in head if len(cells) > 1)
         return (widths.total(), max(widths.values())) if 2 * widths.total() >= len(head) > 0 else (0, 0)
 
@@ -106,7 +89,7 @@ class DelimitedTable(Table):
         batches = pyarrow.csv.open_csv(
             pa.BufferReader(self._content),
             pyarrow.csv.ReadOptions(
-                column_names=names, skip_rows=self.header_row, block_size=_CHUNK_BYTES, use_threads=False
+                column_names=names, skip_rows=self.header_row, block_size=CHUNK_BYTES, use_threads=False
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=self._delimiter, ignore_empty_lines=False, invalid_row_handler=skip_if_blank

@@ -1,65 +1,138 @@
-"""Everything that a path or a DataFrame leads to, before any layout is chosen."""
+"""What a reader is given: the files of a data set, and what is known of them so far."""
 
-from dataclasses import dataclass, replace
+import json
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-import pandas as pd
-
-from leaflight.data.layouts.files import Files, existing, is_image, is_zip, list_files
-from leaflight.data.layouts.names import is_sample_submission
+from leaflight.data.layouts.copies import unite_class_folders
+from leaflight.data.layouts.files import Files
+from leaflight.data.layouts.folders import read_folders
+from leaflight.data.layouts.image_ids import ImageFinder
+from leaflight.data.layouts.layout import Findings
+from leaflight.data.layouts.listing import Listings
 from leaflight.data.layouts.options import LayoutOptions
-from leaflight.data.layouts.pixel_table import holds_pixels
-from leaflight.data.layouts.table import FrameTable
-from leaflight.data.layouts.table_files import Tables, collect_tables
+from leaflight.data.layouts.reader import NamedReader
+from leaflight.data.layouts.spec import LayoutSpec
+from leaflight.data.layouts.table import Table
+from leaflight.data.layouts.table_files import reading
+from leaflight.data.layouts.tables import Tables
+from leaflight.data.layouts.text import read_text
 from leaflight.errors import LeaflightError
 
 
-@dataclass(frozen=True)
 class Discovery:
-    """The files and tables of a data set.
+    """A data set, before any layout is chosen. Files are named by their paths relative to it, with forward slashes.
 
     Attributes:
+        name: What messages call it.
         files: All its files.
         images: Those under `image_folder`, or else all.
-        tables: Its tables.
-        is_folder: Whether a whole folder or zip was given. A table's neighbours may have nothing to do with it.
+        options: The user's options.
+        trained: How a model's training data was read, if this data is to be read likewise.
+        given: The file that the user named as the table.
+        is_folder: Whether a whole folder or archive was given. A table's neighbours may have nothing to do with it.
+        unread: The files that are not images, and that no reader has taken yet.
+        notes: Sentences that the user should see.
     """
 
-    files: Files
-    images: Files
-    tables: Tables
-    is_folder: bool
+    def __init__(self, name: str, files: Files, images: Files, options: LayoutOptions, trained: LayoutSpec | None):
+        self.name, self.files, self.images, self.options, self.trained = name, files, images, options, trained
+        self.given: str | None = None
+        self.is_folder = False
+        self.unread = dict(files.documents)
+        self.notes: list[str] = []
+        self.left_out = Findings()
+        self.readers: list[NamedReader] = []
+        self.tables = Tables()
+        self._last_json: tuple[str, Any] = ("", None)
+
+    def unread_ending(self, suffixes: tuple[str, ...]) -> list[str]:
+        """The unread files whose names end so, in any case."""
+        return [name for name in self.unread if name.lower().endswith(suffixes)]
+
+    def path(self, name: str) -> Path:
+        """Where a file that is not an image lies. One from an archive lies in the cache."""
+        return Path(self.files.documents[name])
+
+    def text(self, name: str) -> str:
+        """A file's text, in whatever encoding."""
+        with reading(name):
+            return read_text(self.path(name), name, self.options.encoding)
+
+    def json(self, name: str) -> Any:
+        """A JSON file's value, or the list of values in a file with one on each line."""
+        if self._last_json[0] != name:
+            self._last_json = name, _parse_json(self.text(name), name)
+        return self._last_json[1]
+
+    def open(self, name: str) -> list[Table]:
+        """The tables in a file, from the first reader that knows its format."""
+        for named in self.readers:
+            with named.blamed():
+                tables = list(named.reader.open(self, name)) if name.lower().endswith(named.reader.suffixes) else []
+            for table in tables:
+                table.reader = named.name
+            if tables:
+                return tables
+        return []
+
+    def begin(self, description: str = "") -> Findings:
+        """Empty findings for a reader to fill."""
+        return Findings(description, trained=self.trained)
+
+    @cached_property
+    def finder(self) -> ImageFinder:
+        """Looks ids up among `images`."""
+        return ImageFinder(self.images)
+
+    @cached_property
+    def everywhere(self) -> ImageFinder:
+        """Looks up the ids of validation and test images, which may lie outside `image_folder`."""
+        is_inside = self.images is not self.files and set(self.images.images.values()) <= {*self.files.images.values()}
+        return ImageFinder(self.files) if is_inside else self.finder
+
+    @cached_property
+    def listings(self) -> Listings:
+        """The tables that name images."""
+        return Listings(self.tables, self.finder, self.everywhere, self.options, self.trained)
+
+    @cached_property
+    def from_paths(self) -> Findings | LeaflightError:
+        """The labels in folder or file names, or why there are none."""
+        attempts = [self.options]
+        if self.trained and self.trained.label_pattern and self.options.layout != "folders":
+            attempts.insert(
+                0, replace(self.options, label_pattern=self.options.label_pattern or self.trained.label_pattern)
+            )
+        for options in attempts:
+            try:
+                findings = read_folders(self.images, options)
+            except LeaflightError as error:
+                failure = error
+                continue
+            findings.trained = self.trained
+            unite_class_folders(findings, options)
+            return findings
+        return failure
 
 
-def discover(data: str | Path | pd.DataFrame, options: LayoutOptions) -> Discovery:
-    """List a folder or a zip, the surroundings of a table, or the image folder of a DataFrame."""
-    if isinstance(data, pd.DataFrame):
-        if data.empty:
-            raise LeaflightError("The DataFrame is empty.")
-        images = narrow(Files(Path.cwd()), options.image_folder)
-        return Discovery(images, images, Tables(given=[FrameTable("the DataFrame", images.root, data)]), False)
-    path = existing(data)
-    if is_folder := path.is_dir() or is_zip(path):
-        files = list_files(path)
-        if options.layout in ("folders", "filenames") or (options.label_pattern and not options.needs_table):
-            files.tables = {name: table for name, table in files.tables.items() if is_sample_submission(name)}
-        tables = collect_tables(files, options)
-    elif is_image(str(path)):
-        raise LeaflightError(f"{data} is one image. Give a folder of labelled images, a zip or a table.")
-    else:
-        files = list_files(path.parent, recursive=False, zips="none")
-        tables = collect_tables(files, replace(options, table=path.name), only_beside=True)
-        if not holds_pixels(tables.given[0], options, beside_images=True):
-            files = list_files(path.parent, zips="named")
-    return Discovery(files, narrow(files, options.image_folder), tables, is_folder)
+def _parse_json(text: str, name: str) -> Any:
+    try:
+        try:
+            value = json.loads(text)
+        except json.JSONDecodeError as error:
+            if error.msg != "Extra data":
+                raise
+            return [_parse_line(line, number, name) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise LeaflightError(f"Cannot read {name} as JSON: {error}.") from error
+    return [value] if name.lower().endswith((".jsonl", ".ndjson")) and isinstance(value, dict) else value
 
 
-def narrow(files: Files, image_folder: str | None) -> Files:
-    """The images under a folder that the user named. The name may leave out wrapper folders."""
-    if not image_folder or (folder := Path(image_folder).expanduser()) == Path():
-        return files
-    wanted = f"{folder.as_posix()}/"
-    inside = {name: path for name, path in files.images.items() if name.startswith(wanted)} or {
-        name: path for name, path in files.images.items() if f"/{wanted}" in name
-    }
-    return Files(files.root, inside) if inside else list_files(existing(files.root / folder))
+def _parse_line(line: str, number: int, name: str) -> Any:
+    try:
+        return json.loads(line)
+    except json.JSONDecodeError as error:
+        raise LeaflightError(f"Cannot read line {number} of {name} as JSON: {error.msg}.") from error

@@ -1,4 +1,4 @@
-"""Finding the images and tables under a folder or in a zip."""
+"""Finding the images and tables under a folder or in an archive."""
 
 import os
 import re
@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 from leaflight.data.layouts import limits
-from leaflight.data.layouts.archives import Archive
-from leaflight.data.layouts.names import composed, is_id_name, splits_of
+from leaflight.data.layouts.archives import ARCHIVE_SUFFIX, Archive
+from leaflight.data.layouts.names import composed, is_id_name, splits_of, words
 from leaflight.errors import LeaflightError
 from leaflight.storage import cache_folder, refuse_inside
 
@@ -21,6 +21,9 @@ IMAGE_SUFFIX = re.compile(
     re.IGNORECASE,
 )
 TABLE_SUFFIX = re.compile(r"\.([ct]sv(\.gz)?|xls[xm]?|parquet)$", re.IGNORECASE)
+# There may be one of these for each image, and opening them all to look for misnamed images would be slow.
+_NEVER_IMAGES = re.compile(r"\.(cls|xml|jsonl?)$", re.IGNORECASE)
+_DESCRIBING = re.compile(r"annotations?|annos?|labels?|lists?|splits?|meta|metadata")
 _IMAGE_SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0|II[*+]\0|MM\0[*+]|8BPS"
     rb"|....ftyp(avi[fs]|hei[cxms]|hev[cx]|m[is]f1)",
@@ -34,12 +37,24 @@ _JUNK = re.compile(
 
 @dataclass
 class Files:
-    """What a folder holds. Keys are paths relative to `root`, with forward slashes, as if its zips were unpacked."""
+    """What a folder holds. Keys are paths relative to `root`, with forward slashes, with archives as if unpacked.
+
+    Attributes:
+        root: The folder.
+        images: The path of each image.
+        documents: The path of every other file.
+        notes: What was passed over.
+    """
 
     root: Path
     images: dict[str, str] = field(default_factory=dict)
-    tables: dict[str, Path] = field(default_factory=dict)
+    documents: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+
+def starts_as_image(content: bytes) -> bool:
+    """Whether these are the first bytes of an image file."""
+    return bool(_IMAGE_SIGNATURE.match(content))
 
 
 def is_image(path: str) -> bool:
@@ -48,7 +63,7 @@ def is_image(path: str) -> bool:
         return True
     try:
         with Path(path).open("rb") as file:
-            return bool(_IMAGE_SIGNATURE.match(file.read(16)))
+            return starts_as_image(file.read(16))
     except OSError:
         return False
 
@@ -61,9 +76,19 @@ def existing(path: str | Path) -> Path:
     return found
 
 
-def is_zip(path: Path) -> bool:
-    """Whether a path names a zip file."""
-    return path.suffix.lower() == ".zip" and path.is_file()
+def is_archive(path: Path) -> bool:
+    """Whether a path names a zip or a tar."""
+    return bool(ARCHIVE_SUFFIX.search(path.name)) and path.is_file()
+
+
+def file_name(name: str) -> str:
+    """A relative path without its folders."""
+    return name.rpartition("/")[2]
+
+
+def without_suffix(name: str) -> str:
+    """A relative path without its extension, and without a further `.gz`."""
+    return re.sub(r"(?i)\.\w{1,7}(\.gz)?$", "", name)
 
 
 def folder_of(name: str) -> str:
@@ -81,23 +106,23 @@ def common_folder(folders: set[str]) -> list[str]:
     return shared
 
 
-def list_files(path: Path, *, recursive: bool = True, zips: Literal["any", "named", "none"] = "any") -> Files:
-    """List a folder or a zip.
+def list_files(path: Path, *, recursive: bool = True, archives: Literal["any", "named", "none"] = "any") -> Files:
+    """List a folder or an archive.
 
-    `zips` says which zips inside it are opened: those `"named"` as data, such as `train.zip`; `"any"` other too, if
-    there are no images outside them; or `"none"`.
+    `archives` says which of those inside it are opened: those `"named"` as data, such as `train.zip`; `"any"` other
+    too, if there are no images outside them; or `"none"`.
     """
     walker = _Walker(path)
-    if is_zip(path):
+    if is_archive(path):
         walker.files.root = walker.unpack(Archive(path), depth=0)
     unopened = walker.walk(walker.files.root, "", recursive)
-    if zips == "none":
+    if archives == "none":
         return walker.files
-    for depth in range(is_zip(path), limits.ZIP_DEPTH):
-        everything = zips == "any" and not walker.files.images
-        unopened = [inner for name, file in unopened for inner in walker.open_zip(name, file, depth, everything)]
+    for depth in range(is_archive(path), limits.ZIP_DEPTH):
+        everything = archives == "any" and not walker.files.images
+        unopened = [inner for name, file in unopened for inner in walker.open(name, file, depth, everything)]
     if unopened:
-        raise LeaflightError(f"{path} has zips nested more than {limits.ZIP_DEPTH} deep. Unpack it yourself.")
+        raise LeaflightError(f"{path} has archives nested more than {limits.ZIP_DEPTH} deep. Unpack it yourself.")
     return walker.files
 
 
@@ -110,8 +135,8 @@ class _Walker:
         self.visited = set(root.resolve().parents)
 
     def walk(self, top: Path, prefix: str, recursive: bool = True) -> list[tuple[str, Path]]:
-        """Record the images and tables under `top`, and return the zips."""
-        zips = []
+        """Record the files under `top`, and return the archives."""
+        archives = []
         pending = deque([(top, prefix)])
         while pending:
             folder, prefix = pending.popleft()
@@ -130,14 +155,14 @@ class _Walker:
                         (pending.append if entry.is_symlink() else pending.appendleft)((Path(entry.path), f"{name}/"))
                 elif not entry.is_file():
                     continue
-                elif TABLE_SUFFIX.search(name):
-                    self.files.tables[name] = Path(entry.path)
-                elif name.lower().endswith(".zip"):
-                    zips.append((name, Path(entry.path)))
-                elif is_image(entry.path):
+                elif ARCHIVE_SUFFIX.search(name):
+                    archives.append((name, Path(entry.path)))
+                elif TABLE_SUFFIX.search(name) or _NEVER_IMAGES.search(name) or not is_image(entry.path):
+                    self.files.documents[name] = entry.path
+                else:
                     # Linux can hold both spellings of an accented name side by side.
                     self.files.images[prefix + entry.name if name in self.files.images else name] = entry.path
-        return zips
+        return archives
 
     def _record_broken_link(self, name: str, path: str) -> None:
         if IMAGE_SUFFIX.search(name):
@@ -146,7 +171,7 @@ class _Walker:
             self.files.notes.append(f"{name} is a link to something that does not exist.")
 
     def unpack(self, archive: Archive, depth: int) -> Path:
-        # Inner zips share the allowance of the outer one, or nesting would multiply it.
+        # Inner archives share the allowance of the outer one, or nesting would multiply it.
         if depth == 0:
             self.allowance += limits.ZIP_RATIO * archive.path.stat().st_size
         refuse_inside(self.cache / "archives", self.files.root)
@@ -154,22 +179,23 @@ class _Walker:
         self.allowance -= archive.unpacked_bytes
         return folder
 
-    def open_zip(self, name: str, path: Path, depth: int, everything: bool) -> list[tuple[str, Path]]:
-        """Record a zip's contents as if unpacked where it lies, and return the zips in it."""
-        stem = path.stem
+    def open(self, name: str, path: Path, depth: int, everything: bool) -> list[tuple[str, Path]]:
+        """Record an archive's contents as if unpacked where it lies, and return the archives in it."""
+        stem = ARCHIVE_SUFFIX.sub("", path.name)
         if (path.parent / stem).exists():
             return []
-        if not (everything or splits_of([stem]) or is_id_name(stem) or TABLE_SUFFIX.search(stem)):
+        is_data = splits_of([stem]) or is_id_name(stem) or _DESCRIBING.fullmatch(" ".join(words(stem)))
+        if not (everything or is_data or TABLE_SUFFIX.search(stem)):
             self.files.notes.append(f"Did not open {name}.")
             return []
         archive = Archive(path)
-        tops = {top for member in archive.members if not _JUNK.fullmatch(top := member.filename.split("/")[0])}
-        beside = (path.parent / member.filename for member in archive.members if member.filename.split("/")[0] in tops)
+        tops = {top for member in archive.names if not _JUNK.fullmatch(top := member.split("/")[0])}
+        beside = (path.parent / member for member in archive.names if member.split("/")[0] in tops)
         if not splits_of([stem]) and all(file != path and file.exists() for file in beside):
             return []
         # train.zip holds either the folder train/ or what belongs in it.
         in_place = tops == {stem} or all(TABLE_SUFFIX.search(top) for top in tops)
-        prefix = name[: name.rfind("/") + 1] if in_place else f"{name[: -len('.zip')]}/"
+        prefix = name[: name.rfind("/") + 1] if in_place else f"{ARCHIVE_SUFFIX.sub('', name)}/"
         return self.walk(self.unpack(archive, depth), prefix)
 
 

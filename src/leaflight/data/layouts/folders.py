@@ -19,7 +19,10 @@ _TRAIN: Split = "train"
 
 
 def read_folders(files: Files, options: LayoutOptions) -> Findings:
-    """Read labels from the names of the folders or, where there are no class folders, of the files."""
+    """Read labels from the names of the folders or, where there are no class folders, of the files.
+
+    Validation and test images that have none are left unlabelled, as a table may label them.
+    """
     findings = Findings()
     names = _divide(files, findings)
     known = {*given_classes(options), *renames(options)}
@@ -48,13 +51,9 @@ def read_folders(files: Files, options: LayoutOptions) -> Findings:
             found = labels_in_names(held_out, options.label_pattern) if by_name else _class_folders(held_out, known)
             if known.intersection(found) and (split == "val" or 2 * found.count(None) < len(found)):
                 findings.parts[split] = _labelled(files, held_out, found, reason, findings)
-            elif split == "test":
-                findings.parts[split] = Part(Manifest(held_out, [Path(files.images[name]) for name in held_out]))
             else:
-                raise LeaflightError(
-                    f"The validation images in {files.root} ({some(held_out, 2)}) have none of the training classes, "
-                    f"{some(sorted(known))}. Label them the same way, or read one folder with --data.image_folder."
-                )
+                findings.parts[split] = Part(Manifest(held_out, [Path(files.images[name]) for name in held_out]))
+    findings.record(reader="filenames" if by_name else "folders", label_pattern=options.label_pattern)
     homes = [_home(each, known) or "." for each in names.values() if each]
     findings.description = "labels in file names" if by_name else "class folders"
     findings.description += (

@@ -3,18 +3,23 @@
 Every leniency is decided for a whole column, never for one row, so a missing file is not replaced by a namesake.
 """
 
+import filecmp
 import os
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
+from urllib.parse import unquote
 
-from leaflight.data.layouts.files import IMAGE_SUFFIX, READABLE_SUFFIX, Files, common_folder, folder_of
+import pandas as pd
+
+from leaflight.data.layouts.files import IMAGE_SUFFIX, READABLE_SUFFIX, Files, common_folder, file_name, folder_of
 from leaflight.data.layouts.names import Split, composed, is_id_name, is_label_name, splits_of, words
 from leaflight.data.layouts.options import LayoutOptions
 from leaflight.data.layouts.table import Table
-from leaflight.errors import LeaflightError, some
+from leaflight.errors import LeaflightError, quoted, some
 
 _PROBED_ROWS = 1000
 _PROBED_CELLS = 1_000_000
@@ -33,14 +38,26 @@ def _loosely(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
+def _as_uploaded(path: str) -> str:
+    """A URL's path, without the eight digits that Label Studio puts before the name of an upload."""
+    path = unquote(re.sub(r"^.*\?d=|\?.*", "", path))
+    return re.sub(r"(^|/)[0-9a-f]{8}-(?=[^/]+$)", r"\1", path)
+
+
+def counts_rows(cells: Sequence[str]) -> bool:
+    """Whether a column holds nothing but rising whole numbers."""
+    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 19]
+    return len(numbers) == len(cells) > 2 and all(first < second for first, second in pairwise(numbers))
+
+
 def _rank(column: str, first_cell: str) -> tuple[bool, ...]:
     """How much a column looks like ids. A row counter or a numeric label also fits files named 1.jpg and 2.jpg."""
-    counts_rows = " ".join(words(column)) in ("", "column", "unnamed", "index", "row", "no", "nr", "n")
+    is_counter = " ".join(words(column)) in ("", "column", "unnamed", "index", "row", "no", "nr", "n")
     return (
         bool(IMAGE_SUFFIX.search(first_cell)),
         is_id_name(column) and words(column) != ["id"],
         is_id_name(column),
-        not counts_rows and not is_label_name(column),
+        not is_counter and not is_label_name(column),
     )
 
 
@@ -99,14 +116,33 @@ class ImageFinder:
             listed = {os.path.normpath(source): name for name, source in self.files.images.items()}
             direct = [os.path.normpath(folder / path) for path in paths]
             return [[listed.get(path, path)] if os.path.isfile(path) else [] for path in direct]  # noqa: PTH113
-        # Otherwise they may start with folders of another machine, or name images that have since been converted.
+        if found := self._by_ending(paths):
+            return found
+        uploads = [_as_uploaded(path) if "/" in path or "-" in path or "%" in path else path for path in paths]
+        if uploads != paths and (found := self._by_ending(uploads)):
+            return found
+        # Absolute paths and URLs may lead to several folders, of which none is here.
+        if all(re.match(r"/|\w+:", path) for path in probed):
+            for depth in (2, 1):
+                if found := self._by_ending(["/".join(path.split("/")[-depth:]) for path in uploads]):
+                    return found
+        return [[] for _ in paths]
+
+    def _by_ending(self, paths: list[str]) -> list[list[str]] | None:
+        """Paths may start with folders of another machine, or name images that have since been converted."""
+        probed = [path for path in paths[:: len(paths) // _PROBED_ROWS + 1] if path]
         shared = common_folder({folder_of(path) for path in paths if path})
         for any_suffix in (False, True):
             for dropped in range(len(shared) + 1):
                 start = sum(len(part) + 1 for part in shared[:dropped])
                 if any(self._matches(path[start:], any_suffix) for path in probed):
                     return [self._matches(path[start:], any_suffix) if path else [] for path in paths]
-        return [[] for _ in paths]
+        return None
+
+    def fit(self, cell: str) -> int:
+        """2 if a cell is the end of an image's path, 1 if only its last part is, and otherwise 0."""
+        path = _as_path(cell)
+        return 2 if self._ending_in(_stem(path)) else int(bool(self._ending_in(_stem(file_name(path)))))
 
     def find(self, ids: Sequence[str], table: Table, split: Split | None) -> list[str | None]:
         """The name of each id's image, or None. `split` settles ids that both train/ and test/ have."""
@@ -125,21 +161,25 @@ class ImageFinder:
         found = [name for name in found if name.endswith(path) or _stem(name).endswith(path)] or found
         found = [name for name in found if READABLE_SUFFIX.search(name)] or found
         found = [name for name in found if self.source(name) == table.folder / path] or found
-        if len(found) > 1:
+        # An archive that was unpacked twice, as images/ and Images/.
+        twins = len(found) == 2 and _loosely(found[0]) == _loosely(found[1])
+        if len(found) > 1 and not (twins and filecmp.cmp(self.source(found[0]), self.source(found[1]), False)):
             raise LeaflightError(
-                f"The id {image_id!r} in {table.name} fits several files: {some(found)}. Choose their folder with "
-                "--data.image_folder, or write the ids with their folder and extension."
+                f"The id {quoted(image_id)} in {table.name} fits several files: {some(found)}. Choose their folder "
+                "with --data.image_folder, or write the ids with their folder and extension."
             )
         return found[0]
 
-    def id_column(self, table: Table, options: LayoutOptions) -> str | None:
-        """The column that names images, if any does."""
+    def id_column(self, table: Table, options: LayoutOptions, before: str | None = None) -> str | None:
+        """The column that names images, if any does. `before` is the one that did in a model's training data."""
         if options.id_column and (given := table.find_column(options.id_column)):
             return given
         hits = self._count_hits(table, _PROBED_ROWS)
         # The images may be only those of later rows.
         if not (hits := hits or self._count_hits(table, _PROBED_CELLS // len(table.header))):
             return None
+        if before and any(table.header) and (same := table.find_column(before)) in hits:
+            return same
         cells = table.text(_PROBED_ROWS)
         plausible = [column for column, count in hits.items() if 2 * count >= max(hits.values())]
         ranks = {column: _rank(column, cells[column].tolist()[0]) for column in plausible}
@@ -157,12 +197,25 @@ class ImageFinder:
                     f"Several columns of {table.name} name images: {some(map(repr, close))}. "
                     "Choose with --data.id_column."
                 )
+        if not options.id_column and counts_rows(cells[best].tolist()):
+            self._refuse_counter(table, cells, best)
         title = table.header[table.columns.index(best)].strip()
-        if title and (IMAGE_SUFFIX.search(title) or (not is_id_name(title) and self._matches(_as_path(title), False))):
+        is_cell = IMAGE_SUFFIX.search(title) or (not is_id_name(title) and self._matches(_as_path(title), False))
+        if title and is_cell and table.reader == "table":
             place = table.columns.index(best)
             table.treat_header_as_data()
             return table.columns[place]
         return best
+
+    def _refuse_counter(self, table: Table, cells: pd.DataFrame, counter: str) -> None:
+        """Any row counter fits files named 1.jpg and 2.jpg, so it does not stand in for file names that fit none."""
+        named = [column for column in cells if IMAGE_SUFFIX.search(cells[column].iloc[0]) and is_id_name(column)]
+        if named and not (is_id_name(counter) and words(counter) != ["id"]):
+            raise LeaflightError(
+                f"The files in the column {named[0]!r} of {table.name} ({quoted(cells[named[0]].iloc[0])}) are not in "
+                f"{self.files.root}, and {counter!r} seems only to count the rows. Correct the names or, if the "
+                "images are named by those numbers, choose that column with --data.id_column."
+            )
 
     def _count_hits(self, table: Table, most: int) -> dict[str, int]:
         cells = table.text(most)

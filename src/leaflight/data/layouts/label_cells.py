@@ -8,12 +8,14 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 
 from leaflight.data.layouts.layout import Labels
 from leaflight.data.layouts.names import composed
-from leaflight.errors import LeaflightError
+from leaflight.errors import LeaflightError, quoted
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_LABEL_KEY = re.compile(r"choices|\w*labels?|name|class|category")
 _LIST = re.compile(r"""\[.*\]|[({]\s*(['"].*)?[)}]""", re.DOTALL)
 
 
@@ -21,7 +23,7 @@ class AmbiguousSeparatorError(LeaflightError):
     """`cell` may be one class or several, split by `separator`."""
 
     def __init__(self, cell: str, separator: str) -> None:
-        super().__init__(f"{cell!r} may be one class or several labels split by {separator!r}.")
+        super().__init__(f"{quoted(cell)} may be one class or several labels split by {separator!r}.")
         self.cell, self.separator = cell, separator
 
 
@@ -47,7 +49,22 @@ def _unquote(item: str) -> str:
         return item[1:-1]
 
 
+def labels_within(value: object) -> list[str]:
+    """The labels in nested JSON, as annotation tools write it: `{"choices": [...]}`, or boxes with their labels."""
+    if isinstance(value, list):
+        return [name for item in value for name in labels_within(item)]
+    if not isinstance(value, dict):
+        return [] if value is None else [str(value)]
+    if isinstance(paths := value.get("taxonomy"), list):
+        return [name for path in paths for name in labels_within(path)[-1:]]
+    keys = [key for key in value if _LABEL_KEY.fullmatch(key)]
+    return labels_within(value[keys[0]]) if keys else []
+
+
 def _parse_list(cell: str) -> Labels:
+    if re.match(r'\[?\s*\{\s*"', cell):
+        with suppress(ValueError, RecursionError):
+            return _distinct(labels_within(json.loads(cell)))
     inside = cell[1:-1].strip()
     # Item by item, because NumPy prints ['a' 'b'], which Python would read as one string.
     if inside.startswith(("'", '"', "np.str_(")):
@@ -95,7 +112,7 @@ def _separates(separator: str, cells: Collection[str], known: Collection[str], m
 
 def label_parser(
     cells: Iterable[str], *, separator: str | None = None, known: Collection[str] = (), multilabel: bool | None = None
-) -> tuple[Callable[[str], Labels], str]:
+) -> tuple[Callable[[str], Labels], str | None]:
     """Work out how a column writes its labels.
 
     Args:
@@ -105,17 +122,16 @@ def label_parser(
         multilabel: Whether an image may have several labels, if that is known.
 
     Returns:
-        A function from a cell to its labels, and a phrase that describes it, empty for one label a cell.
+        A function from a cell to its labels, and the separator, if there is one.
     """
     distinct = [cell for cell in dict.fromkeys(map(composed, cells)) if cell]
     unknown = [cell for cell in distinct if cell not in known]
     if separator == "none":
         separator = None
     elif separator is None and _are_lists(unknown):
-        return (lambda cell: _parse_list(cell) if _LIST.fullmatch(cell) else _distinct([cell])), "as lists"
+        return (lambda cell: _parse_list(cell) if _LIST.fullmatch(cell) else _distinct([cell])), None
     elif separator is None and multilabel is not False:
         separator = "".join(mark for mark in "|;" if any(mark in cell for cell in unknown)) or next(
             (mark for mark in ", " if _separates(mark, distinct, known, bool(multilabel))), None
         )
-    phrase = "" if separator is None else "split by spaces" if separator == " " else f"split by {separator!r}"
-    return (lambda cell: split_cell(cell, None if composed(cell) in known else separator)), phrase
+    return (lambda cell: split_cell(cell, None if composed(cell) in known else separator)), separator

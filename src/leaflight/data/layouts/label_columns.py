@@ -1,81 +1,40 @@
 """Telling a table's label columns from the rest."""
 
+import json
 import re
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from leaflight.data.layouts.group_hints import is_group_name
+from leaflight.data.layouts.indicators import are_votes, flags, is_indicator
 from leaflight.data.layouts.label_cells import label_parser
-from leaflight.data.layouts.names import Split, is_id_name, is_label_name, splits_of, words
-from leaflight.data.layouts.table import NUMBER, rows_named
-from leaflight.errors import LeaflightError, some
+from leaflight.data.layouts.names import is_id_name, is_label_name, words
+from leaflight.errors import LeaflightError, clipped, quoted, some
 
-_FLAG_WORDS = {"true": 1, "yes": 1, "y": 1, "x": 1, "false": 0, "no": 0, "n": 0}
-_SUBJECT_WORDS = re.compile(r"species|breed|diagnosis|disease|diseases|variety|emotion|digit|finding|findings")
+_SUBJECT_WORDS = re.compile(
+    r"species|breed|diagnosis|dx|disease|diseases|variety|emotion|digit|finding|findings|choice|choices"
+)
 _BOOKKEEPING_WORDS = re.compile(
     r"date|time|timestamp|datetime|year|month|created|updated|site|location|source|camera|photographer|author"
     r"|annotator|labeller|labeler|notes?|comments?|remarks?|description|url|licen[sc]e|width|height|size|fold|kfold"
-    r"|index|unnamed|verified|checked|reviewed|confidence|patient|group|batch|latitude|longitude|lat|lon"
+    r"|index|unnamed|verified|checked|reviewed|confidence|patient|group|batch|latitude|longitude|lat|lon|caption"
 )
+# What a table says of the person or the view. It is the label only where nothing else could be.
+_ATTRIBUTE_WORDS = re.compile(r"age|sex|gender|view|position|projection|laterality|frontal|lateral|ap|pa")
 _DATE_OR_FRACTION = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?|[+-]?\d*[.,]\d*[1-9]\d*")
+_MOST_ADVISED_COLUMNS = 100
 
 
-def _flag(cell: str) -> float:
-    value = float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else _FLAG_WORDS.get(cell.casefold(), np.nan)
-    return value if value in (0, 1) else np.nan
-
-
-def flags(column: pd.Series) -> np.ndarray:
-    """A column as 0 and 1, with NaN for any other cell."""
-    codes, distinct = pd.factorize(column)
-    return np.array([_flag(cell) for cell in distinct], dtype=np.float32)[codes]
-
-
-def indicator_matrix(cells: pd.DataFrame, name: str) -> np.ndarray:
-    """0/1 columns as a matrix, with NaN for a cell that was left empty."""
-    matrix = np.stack([flags(cells[column]) for column in cells.columns], axis=1)
-    for place, column in enumerate(cells.columns):
-        if len(wrong := cells[column][np.isnan(matrix[:, place]) & (cells[column] != "")]):
-            raise LeaflightError(
-                f"The label column {column!r} of {name} should hold 0 or 1, but has {wrong.iloc[0]!r} "
-                f"({rows_named(wrong.index)}). Correct it, or choose the columns with --data.label_columns."
-            )
-    # Where nobody ever wrote a 0, labels are ticked and the rest left empty.
-    return matrix if (matrix == 0).any() else np.nan_to_num(matrix)
-
-
-def split_column(cells: pd.DataFrame, name: str, taken: Sequence[str]) -> tuple[str, list[Split]] | None:
-    """The column that assigns rows to training, validation and test, and each row's part."""
-    for column in cells.columns.difference(list(taken), sort=False):
-        if words(column) in (["is", "valid"], ["is", "val"]) and not np.isnan(held_out := flags(cells[column])).any():
-            return column, ["val" if flag else "train" for flag in held_out]
-        distinct = cells[column].unique().tolist()
-        if len(distinct) > 10 or is_label_name(column):
-            continue
-        splits = splits_of(distinct)
-        if "train" in splits.values() and len(splits) == len(distinct):
-            return column, [splits[cell] for cell in cells[column]]
-        if splits and words(column) in (["split"], ["set"], ["subset"], ["partition"], ["usage"]):
-            if len(odd := cells[column][~cells[column].isin(list(splits))]):
-                raise LeaflightError(
-                    f"The column {column!r} of {name} should say train, val or test, but has {odd.iloc[0]!r} "
-                    f"({rows_named(odd.index)}). Correct it, or rename the column to have it ignored."
-                )
-            return column, ["train"] * len(cells)
-    return None
+def names_a_group(column: str) -> bool:
+    """Whether a column tells who or what is pictured. `patient_name` does, but `plant_name` may be the class."""
+    return is_group_name(" ".join(word for word in words(column) if word != "name"))
 
 
 def _is_bookkeeping(column: str) -> bool:
     found = words(column)
     # The last word decides: `capture_date` is bookkeeping, and `date_palm` is a class.
     return bool(found) and (bool(_BOOKKEEPING_WORDS.fullmatch(found[-1])) or is_id_name(column))
-
-
-def _is_indicator(column: pd.Series) -> bool:
-    # A few stray cells do not disqualify a column: they are reported, where dropping it would lose a class.
-    filled = column[column != ""]
-    return len(filled) > 0 and np.isnan(flags(filled)).mean() <= 0.2
 
 
 def _could_be_classes(column: pd.Series) -> bool:
@@ -98,8 +57,8 @@ def _grouping(cells: pd.DataFrame, columns: list[str]) -> bytes:
 
 def _indicator_columns(cells: pd.DataFrame, columns: list[str]) -> list[str]:
     """The 0/1 columns that are classes. Their names decide only as a last resort: fruit may be dates."""
-    every = [column for column in columns if _is_indicator(cells[column])]
-    if len(every) > 2 and (np.nansum([flags(cells[column]) for column in every], axis=0) == 1).all():
+    every = [column for column in columns if is_indicator(cells[column])]
+    if len(every) > 2 and (np.sum([flags(cells[column]) == 1 for column in every], axis=0) == 1).all():
         return every
     if len(family := [column for column in every if is_label_name(column)]) > 1:
         return family
@@ -107,33 +66,64 @@ def _indicator_columns(cells: pd.DataFrame, columns: list[str]) -> list[str]:
     return every[places[0] : places[-1] + 1] if places else []
 
 
-def _readings(cells: pd.DataFrame) -> list[list[str]]:
-    """Each set of columns that could be the labels."""
+def _readings(cells: pd.DataFrame) -> tuple[list[list[str]], int]:
+    """Each set of columns that could be the labels, and the strength of the evidence, from 0 to 2."""
     columns = [column for column in cells.columns if (cells[column] != "").any()]
-    telling = [column for column in columns if not _is_bookkeeping(column)]
-    indicators = _indicator_columns(cells, columns)
+    telling = [column for column in columns if not _is_bookkeeping(column) and not names_a_group(column)]
+    indicators = _indicator_columns(cells, [column for column in columns if not names_a_group(column)])
     # Among 0/1 columns, label_cat and price_tag are classes, but `target` is the label.
     classes = {column for column in indicators if len(indicators) > 1 and not column.isalpha()}
     if named := [column for column in telling if is_label_name(column) and column not in classes]:
-        return [[column] for column in named]
+        return [[column] for column in named], 2
     others = [column for column in telling if column not in indicators and _could_be_classes(cells[column])]
     subjects = [column for column in others if any(_SUBJECT_WORDS.fullmatch(word) for word in words(column))]
+    # `dx` is the diagnosis, and `dx_type` how it was made.
+    subjects = [column for column in subjects if _SUBJECT_WORDS.fullmatch(words(column)[-1])] or subjects
     if subjects and len(indicators) < 2:
-        return [[column] for column in subjects]
+        return [[column] for column in subjects], 2
+    if len(indicators) > 1:
+        others = [column for column in others if not all(map(_ATTRIBUTE_WORDS.fullmatch, words(column) or [""]))]
     readings = [[column] for column in subjects or others] + ([indicators] if indicators else [])
-    # An id or a name that recurs may be that of the animal or person in the picture.
-    last = telling or [column for column in columns if is_id_name(column) and _could_be_classes(cells[column])]
-    return readings or ([last] if len(last) == 1 else [])
+    if readings:
+        return readings, 2 if len(indicators) > 1 else 1
+    # A name that recurs may be that of the animal or person in the picture.
+    recurring = (column for column in columns if _could_be_classes(cells[column]))
+    last = telling or [name for name in recurring if is_id_name(name) or (names_a_group(name) and name.isalpha())]
+    is_group = any(map(names_a_group, last))
+    return ([last], int(not is_group)) if len(last) == 1 else ([], 0)
+
+
+def label_evidence(cells: pd.DataFrame) -> int:
+    """2 if columns are named or shaped as labels, 1 if some could be labels, and otherwise 0."""
+    return _readings(cells)[1]
+
+
+def _vote_columns(cells: pd.DataFrame) -> list[str]:
+    columns = [name for name in cells.columns if not _is_bookkeeping(name) and not names_a_group(name)]
+    return columns if len(columns) > 1 and are_votes(cells[columns]) else []
+
+
+def _advice(columns: list[str]) -> str:
+    names = (name if re.fullmatch(r"[^\W\d][\w /.-]*", name) else json.dumps(name) for name in map(clipped, columns))
+    return f"--data.label_columns '[{','.join(names)}]'"
 
 
 def find_label_columns(cells: pd.DataFrame, name: str) -> list[str]:
     """One label column or several 0/1 columns among `cells`, or none."""
-    readings = _readings(cells)
-    if len(readings) > 1 and len({_grouping(cells, columns) for columns in readings}) > 1:
+    readings, _ = _readings(cells)
+    is_ambiguous = len(readings) > 1 and len({_grouping(cells, columns) for columns in readings}) > 1
+    votes = _vote_columns(cells) if is_ambiguous or not readings else []
+    if 0 < len(votes) <= _MOST_ADVISED_COLUMNS:
+        raise LeaflightError(
+            f"The columns {some(map(quoted, votes))} of {name} hold numbers. If they are votes or shares, "
+            f"{_advice(votes)} takes the largest in each row as its class. If one of them is the label, name it alone."
+        )
+    if is_ambiguous:
+        example = next((columns for columns in readings if len(columns) <= _MOST_ADVISED_COLUMNS), readings[0])
         raise LeaflightError(
             f"{name} has several columns that could be the labels: "
-            f"{' or '.join(some(map(repr, columns)) for columns in readings)}. "
-            f"Choose with --data.label_columns, for example --data.label_columns '[{','.join(readings[0][:20])}]'."
+            f"{' or '.join(some(map(quoted, columns)) for columns in readings[:12])}. "
+            f"Choose with --data.label_columns, for example {_advice(example)}."
         )
     # Of several forms of the same labels, names say more than numbers.
     return max(

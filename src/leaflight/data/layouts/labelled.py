@@ -1,4 +1,4 @@
-"""Choosing the layout of labelled data."""
+"""Reading labelled data: the first reader that finds labels gives them, and the side files are joined to those."""
 
 from pathlib import Path
 
@@ -8,19 +8,19 @@ from numpy.typing import ArrayLike
 
 from leaflight.data.layouts.arrays import read_arrays
 from leaflight.data.layouts.classes import assemble
-from leaflight.data.layouts.discovery import Discovery, discover
+from leaflight.data.layouts.discovery import Discovery
+from leaflight.data.layouts.embedded import EmbeddedReader
 from leaflight.data.layouts.files import folder_of
-from leaflight.data.layouts.folders import read_folders
-from leaflight.data.layouts.image_ids import ImageFinder
-from leaflight.data.layouts.label_table import no_ids_error, read_label_table
-from leaflight.data.layouts.labelled_rows import NoLabelsError
+from leaflight.data.layouts.joining import join_side_files
+from leaflight.data.layouts.label_table import read_label_table
 from leaflight.data.layouts.layout import Findings, Layout
-from leaflight.data.layouts.names import is_label_name
+from leaflight.data.layouts.main_table import main_listing
+from leaflight.data.layouts.opening import discover
 from leaflight.data.layouts.options import AUTOMATIC, LayoutOptions
-from leaflight.data.layouts.pixel_table import read_pixel_tables
+from leaflight.data.layouts.reader import NamedReader
 from leaflight.data.layouts.spec import LayoutSpec
-from leaflight.data.layouts.submission import add_test_images
-from leaflight.errors import LeaflightError, some
+from leaflight.data.layouts.unreadable import account_for_unread, no_ids_error, refuse_empty
+from leaflight.errors import LeaflightError
 
 
 def read_layout(
@@ -28,10 +28,10 @@ def read_layout(
     options: LayoutOptions = AUTOMATIC,
     trained: LayoutSpec | None = None,
 ) -> Layout:
-    """Find the images and labels of a data set, without decoding any image.
+    """Find the images and labels of a data set, without decoding the images.
 
     Args:
-        data: A folder, a zip, a table, a DataFrame, or a pair of images and labels.
+        data: A folder, an archive, a table, a DataFrame, or a pair of images and labels.
         options: Overrides for what is otherwise inferred.
         trained: How a model's training data was read. Its choices hold wherever they apply and `options` are silent.
 
@@ -40,78 +40,48 @@ def read_layout(
     """
     options = trained.beneath(options) if trained else options
     if isinstance(data, tuple) and len(data) == 2:
-        return assemble(read_arrays(data[0], data[1], options), options, "the array")
+        return assemble(read_arrays(data[0], data[1], options, trained), options, "the array")
     if not isinstance(data, str | Path | pd.DataFrame):
         raise LeaflightError(f"Data is a path, a DataFrame or a pair (images, labels), not a {type(data).__name__}.")
-    name = "the DataFrame" if isinstance(data, pd.DataFrame) else data
-    found = discover(data, options)
-    findings = read_pixel_tables(found.tables, options, beside_images=bool(found.images.images))
-    if findings is None:
-        if options.layout == "pixels":
-            raise LeaflightError(f"Found no table in {name} with numbered pixel columns, such as pixel0, pixel1, ...")
-        findings = _read_image_files(found, options, name)
+    found = discover(data, options, trained)
+    named, findings = _first_to_read(found)
+    if not isinstance(named.reader, EmbeddedReader) and findings.used_files():
+        join_side_files(findings, found)
+        _skip_unused(findings, found)
+        findings.notes += account_for_unread(found)
+    findings.notes += found.notes
     if found.is_folder:
-        findings.notes += found.files.notes + found.tables.faults
-    return assemble(findings, options, name)
+        findings.skipped += found.left_out.skipped
+        findings.notes += found.left_out.notes + found.files.notes + found.tables.faults
+    findings.record(reader=findings.spec.reader or named.name, image_folder=options.image_folder)
+    return assemble(findings, options, found.name)
 
 
-def _read_image_files(found: Discovery, options: LayoutOptions, name: str | Path) -> Findings:
-    tables, everywhere = found.tables, ImageFinder(found.files)
-    finder = everywhere if found.images is found.files else ImageFinder(found.images)
-    if not set(found.images.images.values()) <= set(found.files.images.values()):
-        everywhere = finder
-    try:
-        findings = read_label_table(tables, finder, everywhere, options)
-    except NoLabelsError as error:
-        if tables.given or options.needs_table:
-            raise
-        try:
-            findings = _read_without_table(found, options)
-        except LeaflightError:
-            raise error from None
-    if findings is None:
-        _refuse_unmatched_labels(found, finder, options, name)
-        findings = _read_without_table(found, options)
-    add_test_images(findings, tables.sample, everywhere)
-    _skip_unused(findings, found, everywhere)
-    return findings
+def _first_to_read(found: Discovery) -> tuple[NamedReader, Findings]:
+    chosen = found.options.layout
+    for named in found.readers:
+        if chosen in ("auto", named.name):
+            with named.blamed():
+                findings = named.reader.read(found)
+            # A reader that was asked for by name may only have turned its files into tables.
+            if findings is None and chosen not in ("auto", "pixels") and (main := main_listing(found)):
+                findings = read_label_table(main, found)
+            if findings is not None:
+                return named, findings
+    if chosen == "pixels":
+        raise LeaflightError(f"Found no table in {found.name} with numbered pixel columns, such as pixel0, pixel1, ...")
+    if unmatched := [table for table in found.listings.unmatched if chosen in ("auto", "table", table.reader)]:
+        raise no_ids_error(unmatched[0], found.finder)
+    if not found.images.images:
+        refuse_empty(found)
+    causes = [*found.tables.faults, *(str(error) for _, error in found.listings.faults), *found.files.notes[:3]]
+    wanted = "table" if chosen in ("auto", "table") else f"labels that --data.layout {chosen} reads"
+    raise LeaflightError(" ".join([f"Found no {wanted} in {found.name}.", *causes]))
 
 
-def _refuse_unmatched_labels(found: Discovery, finder: ImageFinder, options: LayoutOptions, name: str | Path) -> None:
-    """Do not fall back on folder or file names when a table was meant to give the labels."""
-    tables = found.tables
-    meant = tables.given or [
-        table
-        for table in tables.others
-        if options.needs_table or not found.images.images or tables.split_of(table) == "train"
-    ]
-    if meant:
-        raise no_ids_error(meant[0], finder)
-    if options.needs_table or not found.images.images:
-        missing = "table" if found.images.images else "images or pixel table"
-        raise LeaflightError(" ".join([f"Found no {missing} in {name}.", *tables.faults, *found.files.notes[:3]]))
-
-
-def _read_without_table(found: Discovery, options: LayoutOptions) -> Findings:
-    tables = found.tables
-    try:
-        findings = read_folders(found.images, options)
-    except LeaflightError as error:
-        likeliest = sorted(tables.others, key=lambda table: not is_label_name(table.name))[:1]
-        causes = [str(no_ids_error(table, ImageFinder(found.images))) for table in likeliest] + tables.faults
-        if not causes:
-            raise
-        raise LeaflightError(f"{causes[0]} {error}") from None
-    if tables.others:
-        findings.notes.append(
-            f"Tables that give no labels for these images: {some(each.name for each in tables.others)}."
-        )
-    return findings
-
-
-def _skip_unused(findings: Findings, found: Discovery, finder: ImageFinder) -> None:
+def _skip_unused(findings: Findings, found: Discovery) -> None:
     used = findings.used_files() | findings.skipped_files
-    images = found.images.images
+    images, finder = found.images.images, found.everywhere
     homes = {folder_of(name) for name, path in images.items() if path in used}
     unused = [
         name for name, path in images.items() if path not in used and (found.is_folder or folder_of(name) in homes)

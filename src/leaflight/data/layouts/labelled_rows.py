@@ -9,24 +9,18 @@ import numpy as np
 import pandas as pd
 
 from leaflight.data.layouts.classes import given_classes, renames
+from leaflight.data.layouts.indicators import are_votes, flag_matrices, flags, is_indicator, most_voted
 from leaflight.data.layouts.label_cells import AmbiguousSeparatorError, label_parser
-from leaflight.data.layouts.label_columns import find_label_columns, flags, indicator_matrix, split_column
 from leaflight.data.layouts.layout import Findings, Labels, Part
 from leaflight.data.layouts.names import Split
 from leaflight.data.layouts.options import LayoutOptions
+from leaflight.data.layouts.repeats import merge_repeats
 from leaflight.data.layouts.table import Table, rows_named
 from leaflight.data.manifest import Manifest
-from leaflight.errors import LeaflightError, some
+from leaflight.errors import LeaflightError, quoted
 
-# Fewer images than this with differing rows look like mistakes, and more like a table with one row per label.
-_FEWEST_MULTILABEL_IMAGES = 3
-_FEWEST_MULTILABEL_SHARE = 0.05
 # What a spreadsheet shows where a formula found no label.
 _FORMULA_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
-
-
-class NoLabelsError(LeaflightError):
-    """A table has no column that could hold labels."""
 
 
 @dataclass
@@ -50,61 +44,37 @@ def positions_by_split(splits: Sequence[Split]) -> dict[Split, list[int]]:
     return positions
 
 
-def divide(
-    cells: pd.DataFrame, table: Table, options: LayoutOptions, findings: Findings
-) -> tuple[pd.DataFrame, dict[Split, list[int]]] | None:
-    """The cells without their split column, and the positions of each part, if the table has such a column."""
-    taken = [table.column(name, "label_columns") for name in options.label_columns or ()]
-    if (found := split_column(cells, table.name, taken)) is None:
-        return None
-    findings.notes.append(f"The column {found[0]!r} of {table.name} gives the split.")
-    return cells.drop(columns=found[0]), positions_by_split(found[1])
-
-
-def add_labelled_rows(
-    findings: Findings, rows: dict[Split, Rows], options: LayoutOptions, sample: Table | None
-) -> tuple[list[str], str]:
-    """Add a part for each set of rows. Returns the label columns, and a phrase that describes them."""
-    columns = _label_columns(rows["train"], options, sample, findings)
+def add_labelled_rows(findings: Findings, rows: dict[Split, Rows], columns: list[str], options: LayoutOptions) -> str:
+    """Add a part for each set of rows, with its labels from these columns. Returns a phrase that describes them."""
     cells = {split: found for split in rows if (found := _label_cells(rows[split], columns, split)) is not None}
+    first = next(iter(cells.values()))
+    if len(columns) > 1 and are_votes(first):
+        labels = {split: most_voted(each) for split, each in cells.items()}
+        phrase = f"labels by the largest of {len(columns)} columns"
+    elif len(columns) > 1 or (options.uncertain_labels and is_indicator(first.iloc[:, 0])):
+        rows = dict(rows)
+        labels = _from_flags(cells, rows, options, findings)
+        phrase = f"labels in {len(columns)} columns of 0 and 1" if columns[1:] else f"labels in {quoted(columns[0])}"
+    else:
+        labels = _from_text(cells, rows, options, findings)
+        phrase = f"labels in {quoted(columns[0])}"
+        if (mark := findings.spec.label_separator) not in (None, "none"):
+            phrase += " split by spaces" if mark == " " else f" split by {mark!r}"
     if len(columns) > 1:
         findings.class_order = columns
-        labels = {split: _from_indicators(each, rows[split].table.name) for split, each in cells.items()}
-        phrase = f"labels in {len(columns)} columns of 0 and 1"
-    else:
-        labels, form = _from_text(cells, rows, options)
-        phrase = f"labels in {columns[0]!r} {form}".strip()
-    several = any(len(names or ()) > 1 for each in labels.values() for names in each)
+    several = findings.task == "multilabel" or any(len(names or ()) > 1 for each in labels.values() for names in each)
     for split, each in rows.items():
         others = each.cells.drop(columns=[own for name in columns if (own := each.table.find_column(name))])
         part = Part(replace(each.images, columns=others), None, each.table.name, each.cells.index.tolist())
         if split in labels:
             part = _without_empty(part, labels[split], several, options, findings)
-        findings.parts[split] = _merge_repeats(part, len(columns) == 1 and not several, options, findings)
-    return columns, phrase
+        findings.parts[split] = merge_repeats(part, len(columns) == 1 and not several, options, findings)
+    return phrase
 
 
-def _label_columns(train: Rows, options: LayoutOptions, sample: Table | None, findings: Findings) -> list[str]:
-    table, cells = train.table, train.cells
-    if options.label_columns:
-        columns = [table.column(name, "label_columns") for name in options.label_columns]
-        if taken := [column for column in columns if column not in cells]:
-            raise LeaflightError(f"The column {taken[0]!r} of {table.name} gives the images (--data.label_columns).")
-        return columns
-    if options.group_column and (group_column := table.find_column(options.group_column)):
-        cells = cells.drop(columns=group_column, errors="ignore")
-    # A sample submission asks for the label columns by name.
-    asked = {table.find_column(name) for name in sample.columns[1:]} if sample else set()
-    if asked and asked <= set(cells.columns):
-        columns = [column for column in cells.columns if column in asked]
-    elif not (columns := find_label_columns(cells, table.name)):
-        raise NoLabelsError(
-            f"No column of {table.name} looks like labels. Its columns are {some(table.columns, 12)}. "
-            "Choose with --data.label_columns."
-        )
-    if unused := [repr(column) for column in cells.columns if column not in columns and (cells[column] != "").any()]:
-        findings.notes.append(f"Columns of {table.name} that are not read as labels: {some(unused)}.")
-    return columns
+def is_placeholder(cells: pd.DataFrame) -> bool:
+    """Test tables often fill the label columns with one value, such as nothing or -1."""
+    return len(values := set(cells.to_numpy().flat)) == 1 and values <= {"", "-1", "?", "0.5"}
 
 
 def _label_cells(rows: Rows, columns: list[str], split: Split) -> pd.DataFrame | None:
@@ -113,34 +83,52 @@ def _label_cells(rows: Rows, columns: list[str], split: Split) -> pd.DataFrame |
     if None in own:
         if split == "test":
             return None
-        raise LeaflightError(f"{rows.table.name} lacks the training table's label column {columns[own.index(None)]!r}.")
+        missing = columns[own.index(None)]
+        raise LeaflightError(f"{rows.table.name} lacks the training table's label column {quoted(missing)}.")
     cells = rows.cells[own].set_axis(columns, axis="columns")
-    # Test tables often fill the label columns with one placeholder, such as nothing or -1.
-    if split == "test" and len(values := set(cells.to_numpy().flat)) == 1 and values <= {"", "-1", "?", "0.5"}:
+    if split == "test" and is_placeholder(cells):
         return None
     return cells
 
 
-def _from_indicators(cells: pd.DataFrame, name: str) -> list[Labels | None]:
-    matrix, classes = indicator_matrix(cells, name), np.array(cells.columns, dtype=object)
-    gaps = np.isnan(matrix).any(axis=1)
-    return [None if gap else tuple(classes[row]) for row, gap in zip(matrix == 1, gaps, strict=True)]
+def _from_flags(
+    cells: dict[Split, pd.DataFrame], rows: dict[Split, Rows], options: LayoutOptions, findings: Findings
+) -> dict[Split, list[Labels | None]]:
+    """The labels of each part. Rows that are to be skipped as uncertain leave `rows`."""
+    labels: dict[Split, list[Labels | None]] = {}
+    names = {split: rows[split].table.name for split in cells}
+    for split, matrix in flag_matrices(cells, names, options, findings).items():
+        if (uncertain := (matrix == -1).any(axis=1)).any():
+            left_out = Part(rows[split].images.take(np.flatnonzero(uncertain)))
+            findings.skip(left_out.images.ids, f"an uncertain label in {names[split]}", left_out.files)
+            rows[split], matrix = rows[split].take(np.flatnonzero(~uncertain).tolist()), matrix[~uncertain]
+        classes = np.array(cells[split].columns, dtype=object)
+        gaps = np.isnan(matrix).any(axis=1) & (options.empty_labels != "none")
+        if len(classes) == 1:
+            classes, matrix = np.array(["0", "1"], dtype=object), np.hstack([matrix == 0, matrix == 1])
+        labels[split] = [None if gap else tuple(classes[row]) for row, gap in zip(matrix == 1, gaps, strict=True)]
+    return labels
 
 
 def _from_text(
-    cells: dict[Split, pd.DataFrame], rows: dict[Split, Rows], options: LayoutOptions
-) -> tuple[dict[Split, list[Labels | None]], str]:
+    cells: dict[Split, pd.DataFrame], rows: dict[Split, Rows], options: LayoutOptions, findings: Findings
+) -> dict[Split, list[Labels | None]]:
     columns = {split: frame.iloc[:, 0] for split, frame in cells.items()}
     distinct = [cell for cell in pd.concat(columns.values()).unique() if cell and cell not in _FORMULA_ERRORS]
     known = {*given_classes(options), *renames(options)}
+    if findings.spec.class_names:
+        distinct = [cell for cell in distinct if cell != "-1"]  # The number of no class.
     meaning: dict[str, Labels]
     if not known.issuperset(distinct) and all(re.fullmatch(r"(?i)[01]([.,]0+)?|true|false", cell) for cell in distinct):
         values = flags(pd.Series(distinct, dtype=object))
-        meaning, form = {cell: (str(int(flag)),) for cell, flag in zip(distinct, values, strict=True)}, ""
+        meaning = {cell: (str(int(flag)),) for cell, flag in zip(distinct, values, strict=True)}
     else:
         multilabel = None if options.task is None else options.task == "multilabel"
+        before = findings.trained.label_separator if findings.trained else None
+        applies = before and any(before in cell for cell in distinct if cell not in known)
+        given = options.label_separator or (before if applies or before == "none" else None)
         try:
-            parse, form = label_parser(distinct, separator=options.label_separator, known=known, multilabel=multilabel)
+            parse, separator = label_parser(distinct, separator=given, known=known, multilabel=multilabel)
         except AmbiguousSeparatorError as error:
             places = {
                 split: column.index[column.str.normalize("NFC") == error.cell] for split, column in columns.items()
@@ -150,8 +138,9 @@ def _from_text(
                 f"In {rows_named(places[split])} of {rows[split].table.name}, {error} Set --data.label_separator "
                 f"{error.separator!r} to split every cell, or --data.label_separator none to split none."
             ) from None
+        findings.record(label_separator=given or separator)
         meaning = {cell: parse(cell) for cell in distinct}
-    return {split: [meaning.get(cell) for cell in column.tolist()] for split, column in columns.items()}, form
+    return {split: [meaning.get(cell) for cell in column.tolist()] for split, column in columns.items()}
 
 
 def _without_empty(
@@ -168,44 +157,6 @@ def _without_empty(
             f"The label is missing in {part.locate(empty)}. Fill it in, leave such rows out with --data.empty_labels "
             "skip, or read them as images that have none of the labels with --data.empty_labels none."
         )
-    left_out = part.images.take(empty)
-    files = () if isinstance(left_out.sources, np.ndarray) else left_out.sources
-    findings.skip(left_out.ids, f"no label in {part.origin}", files)
+    left_out = part.take(empty)
+    findings.skip(left_out.images.ids, f"no label in {part.origin}", left_out.files)
     return part.take(sorted(set(range(len(labels))) - set(empty)))
-
-
-def _merge_repeats(part: Part, one_label_a_row: bool, options: LayoutOptions, findings: Findings) -> Part:
-    """Give each image one entry, however many rows name it."""
-    if isinstance(part.images.sources, np.ndarray):
-        return part
-    by_image = defaultdict(list)
-    for position, source in enumerate(part.images.sources):
-        by_image[str(source)].append(position)
-    if len(by_image) == len(part.images):
-        return part
-    merged = part.take([positions[0] for positions in by_image.values()])
-    if (labels := part.labels) is None:
-        return merged
-    new_names = renames(options)
-    differing = [
-        positions
-        for positions in by_image.values()
-        if len({frozenset(new_names.get(name, name) for name in labels[position]) for position in positions}) > 1
-    ]
-    if not differing:
-        findings.notes.append(f"Repeated rows of {part.origin} count once: {len(labels) - len(by_image):,} dropped.")
-        return merged
-    common = len(differing) >= max(_FEWEST_MULTILABEL_IMAGES, _FEWEST_MULTILABEL_SHARE * len(by_image))
-    if not one_label_a_row or not (
-        options.task == "multilabel" or (options.task is None and common and len(set(labels)) > 2)
-    ):
-        first = differing[0]
-        raise LeaflightError(
-            f"Rows contradict each other for {len(differing):,} of the images. {part.images.ids[first[0]]!r} is "
-            f"{' and '.join(dict.fromkeys(repr(' '.join(labels[position])) for position in first))} in "
-            f"{part.locate(first)}. Keep one row for each image"
-            + (", or use --data.task multilabel if the table has one row per label." if one_label_a_row else ".")
-        )
-    findings.notes.append(f"{part.origin} has one row per label: {len(differing):,} images have several.")
-    united = [tuple({name: 0 for each in positions for name in labels[each]}) for positions in by_image.values()]
-    return replace(merged, labels=united)

@@ -1,7 +1,8 @@
 """What a reader finds, and what is made of it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,10 @@ import pandas as pd
 from leaflight.data.layouts.groups import Grouping
 from leaflight.data.layouts.names import Split
 from leaflight.data.layouts.spec import LayoutSpec
-from leaflight.data.layouts.table import rows_named
+from leaflight.data.layouts.table import Table, rows_named
 from leaflight.data.manifest import Manifest
 from leaflight.errors import some
-from leaflight.labels import LabelSpace
+from leaflight.labels import LabelSpace, Task
 
 Labels = tuple[str, ...]
 
@@ -61,6 +62,11 @@ class Part:
         rows = None if self.rows is None else [self.rows[position] for position in positions]
         return Part(self.images.take(positions), labels, self.origin, rows)
 
+    @property
+    def files(self) -> list[str]:
+        """The path of each image. Empty for pixels that are in memory."""
+        return [] if isinstance(self.images.sources, np.ndarray) else list(map(str, self.images.sources))
+
     def locate(self, positions: Sequence[int]) -> str:
         """Where the user finds the images at these positions."""
         if self.rows is None:
@@ -70,15 +76,33 @@ class Part:
 
 @dataclass
 class Findings:
-    """What a reader has found so far. `class_order` is set when the data itself orders the classes."""
+    """What a reader has found so far.
+
+    Attributes:
+        description: Where the images and labels are, in one phrase.
+        parts: The images and their labels.
+        class_order: The classes, if the data itself orders them.
+        task: The task, if more than the images' labels tell it.
+        tables: Those that gave labels, the one for training first.
+        spec: The choices made so far.
+        trained: The choices that were made for a model's training data, to be made again.
+    """
 
     description: str = ""
     parts: dict[Split, Part] = field(default_factory=dict)
     class_order: list[str] | None = None
+    task: Task | None = None
     sample_submission: pd.DataFrame | None = None
     skipped: list[tuple[str, str]] = field(default_factory=list)
     skipped_files: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    spec: LayoutSpec = field(default_factory=LayoutSpec)
+    trained: LayoutSpec | None = None
+
+    def record(self, **choices: Any) -> None:
+        """Set attributes of the spec."""
+        self.spec = replace(self.spec, **choices)
 
     def skip(self, ids: Sequence[str], reason: str, files: Iterable[object] = ()) -> None:
         """Leave images out, and say so. Their `files` are remembered, so that none is counted twice."""
@@ -91,5 +115,4 @@ class Findings:
 
     def used_files(self) -> set[str]:
         """The files in any of the parts."""
-        sources = (part.images.sources for part in self.parts.values())
-        return {str(path) for paths in sources if not isinstance(paths, np.ndarray) for path in paths}
+        return {file for part in self.parts.values() for file in part.files}

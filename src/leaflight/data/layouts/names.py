@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Split = Literal["train", "val", "test"]
 
@@ -18,6 +18,9 @@ _FILLERS = re.compile(
     r"images?|imgs?|photos?|pictures|files|set|data|dataset|split|labels?|public|private"
     r"|jpe?g|png|tiff?|csv|tsv|gz|xlsx?|parquet|zip"
 )
+_FILE_FILLERS = re.compile(rf"{_FILLERS.pattern}|lists?|ids|names|annotations?|meta|metadata|txt|jsonl?|np[yz]")
+_JOINED_SPLIT = re.compile(r"(train|val|test)(val|list|images|labels|ids|files|data|split)+")
+_HELD_OUT_WORDS = {"holdout", "heldout", "eval", "evaluation"}
 _ID_WORDS = re.compile(r"id|ids|image|images|img|file|filename|fname|path|filepath|imageid|photo|picture")
 _LABEL_WORDS = re.compile(r"labels?|class|classes|classname|targets?|category|categories|tags?|truth")
 
@@ -49,6 +52,40 @@ def splits_of(names: Iterable[str]) -> dict[str, Split]:
         if not rest or len(set(family.values())) > 1
         for name, split in family.items()
     }
+
+
+class FileRole(NamedTuple):
+    """What the name of a file that lists images says of them.
+
+    Attributes:
+        split: The part that they belong to.
+        family: The rest of the name, which `train_fold2` shares with `val_fold2`.
+        includes_val: Whether it lists training and validation images together.
+    """
+
+    split: Split | None
+    family: tuple[str, ...]
+    includes_val: bool = False
+
+
+def role_of(name: str) -> FileRole:
+    """Unlike a folder, a list of images is not a class, so any word for a part counts."""
+    tokens = []
+    for token in re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()):
+        joined = _JOINED_SPLIT.fullmatch(token)
+        tokens += [joined[1], "val" if "val" in token[3:] else "set"] if joined else [token]
+    tokens = ["test" if token in _HELD_OUT_WORDS else token for token in tokens]
+    named = {_SPLIT_OF_WORD[token] for token in tokens if token in _SPLIT_OF_WORD}
+    family = tuple(token for token in tokens if token not in _SPLIT_OF_WORD and not _FILE_FILLERS.fullmatch(token))
+    if not named or named >= {"train", "test"}:
+        return FileRole(None, family)
+    split: Split = "train" if "train" in named else "test" if "test" in named else "val"
+    return FileRole(split, family, named == {"train", "val"})
+
+
+def is_geometry_name(name: str) -> bool:
+    """Whether a table is named as one of boxes or points, whose numbers are not classes."""
+    return any(re.fullmatch(r"b?box(es)?|landmarks?|keypoints?|sizes", word) for word in words(name))
 
 
 def is_id_name(name: str) -> bool:

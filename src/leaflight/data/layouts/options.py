@@ -6,8 +6,9 @@ from typing import Literal, get_args
 
 from leaflight.errors import LeaflightError, some
 from leaflight.labels import Task
+from leaflight.options import suggestion
+from leaflight.plugins import LAYOUTS, installed
 
-LayoutName = Literal["auto", "folders", "filenames", "table", "pixels"]
 EmptyLabels = Literal["error", "skip", "none"]
 UncertainLabels = Literal["absent", "present", "skip"]
 
@@ -17,10 +18,11 @@ class LayoutOptions:
     """How to read the data. Each attribute is the command-line option `--data.<name>`.
 
     Attributes:
-        layout: Where the labels are: in folder names, file names, a table beside the images, or a pixel table.
+        layout: The reader that finds the labels, such as `"folders"`, `"filenames"`, `"table"` or `"pixels"`.
         task: `"binary"`, `"multiclass"` or `"multilabel"`.
         classes: The classes, in order. One that the data lacks keeps its column; an unknown one is an error.
-        table: The label table, relative to the data or absolute. `book.xlsx#Sheet` names one sheet.
+        table: The label table, or the list of training images, relative to the data or absolute.
+            `book.xlsx#Sheet` names one sheet.
         image_folder: The folder that holds the images, relative to the data or absolute.
         id_column: The column that names the images.
         label_columns: One label column, or several 0/1 columns.
@@ -37,7 +39,7 @@ class LayoutOptions:
         encoding: The text encoding of the tables.
     """
 
-    layout: LayoutName = "auto"
+    layout: str = "auto"
     task: Task | None = None
     classes: Sequence[str] | None = None
     table: str | None = None
@@ -55,9 +57,14 @@ class LayoutOptions:
     uncertain_labels: UncertainLabels | None = None
 
     def __post_init__(self) -> None:
-        for name, choices in (("layout", LayoutName), ("task", Task), ("empty_labels", EmptyLabels)):
-            if (value := getattr(self, name)) is not None and value not in get_args(choices):
-                raise LeaflightError(f"--data.{name} must be one of {some(get_args(choices))}, not {value!r}.")
+        allowed = {"task": get_args(Task), "empty_labels": get_args(EmptyLabels)}
+        allowed["uncertain_labels"] = get_args(UncertainLabels)
+        if self.layout != "auto":
+            allowed["layout"] = ("auto", *(name for name, _ in installed(LAYOUTS)))
+        for name, choices in allowed.items():
+            if (value := getattr(self, name)) is not None and value not in choices:
+                hint = suggestion(str(value), choices)
+                raise LeaflightError(f"--data.{name} must be one of {some(choices, 40)}, not {value!r}.{hint}")
         for name in ("classes", "label_columns"):
             if isinstance(value := getattr(self, name), str):
                 raise LeaflightError(f"--data.{name} takes a list, such as [{value}].")
@@ -65,10 +72,14 @@ class LayoutOptions:
             raise LeaflightError("--data.label_separator is empty. Give a character, or 'none' to split nothing.")
 
     @property
+    def labels_in_paths(self) -> bool:
+        """Whether the user said that folders or file names give the labels."""
+        return self.layout in ("folders", "filenames") or bool(self.label_pattern and not self.needs_table)
+
+    @property
     def needs_table(self) -> bool:
-        """Whether the user asked for something that only a table has."""
-        columns = self.id_column or self.label_columns
-        return self.layout in ("table", "pixels") or bool(self.table or columns or self.pixel_shape)
+        """Whether the user asked for labels that only a table has. A named table may be just a list of images."""
+        return self.layout not in ("auto", "folders", "filenames") or bool(self.label_columns or self.pixel_shape)
 
 
 AUTOMATIC = LayoutOptions()

@@ -1,23 +1,24 @@
-"""The layout with one image in each row of a table."""
+"""Tables with one image in each row."""
 
 import re
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
-from leaflight.data.layouts.labelled_rows import Rows, add_labelled_rows, divide
-from leaflight.data.layouts.layout import Findings
-from leaflight.data.layouts.names import Split, is_id_name
+from leaflight.data.layouts.labelled_rows import Rows
+from leaflight.data.layouts.names import is_id_name
 from leaflight.data.layouts.options import LayoutOptions
 from leaflight.data.layouts.pixels import as_images, square_shape
-from leaflight.data.layouts.submission import adopt_sample
-from leaflight.data.layouts.table import NUMBER, Table, clean, rows_named
-from leaflight.data.layouts.table_files import Tables, reading
+from leaflight.data.layouts.table import NUMBER, Table, rows_named
+from leaflight.data.layouts.table_files import reading
 from leaflight.data.manifest import Manifest
 from leaflight.errors import LeaflightError
 
 _FEWEST_PIXELS = 16
+_MOST_PACKED_COLUMNS = 100
+_PUNCTUATION = str.maketrans("[],'", "    ")
 
 
 def _numbered_columns(table: Table) -> list[str]:
@@ -34,9 +35,40 @@ def _lacks_header(table: Table) -> bool:
     return sum(not NUMBER.fullmatch(cell) for cell in cells) <= 1 and len(set(cells)) < len(cells) - 1
 
 
+def _packed_column(table: Table) -> str | None:
+    """The column with a whole image in each cell, as numbers between spaces or commas."""
+    for column, cells in table.text(3).items() if len(table.header) < _MOST_PACKED_COLUMNS else ():
+        rows = [cell.translate(_PUNCTUATION).split() for cell in cells]
+        # Shorter lists are more likely labels, or boxes.
+        fewest = _FEWEST_PIXELS if re.search("(?i)pix|px|image|img", column) else 4 * _FEWEST_PIXELS
+        if len({len(row) for row in rows}) == 1 and len(rows[0]) >= fewest and all(map(NUMBER.fullmatch, rows[0])):
+            return str(column)
+    return None
+
+
+def _unpacked(table: Table, column: str) -> tuple[np.ndarray, pd.DataFrame]:
+    cells, rows = table.text(), []
+    for number, cell in cells[column].items():
+        try:
+            rows.append(np.array(cell.translate(_PUNCTUATION).split(), dtype=np.float32))
+        except ValueError as error:
+            raise _broken_pixels(table, [number]) from error
+        if len(rows[-1]) != len(rows[0]):
+            raise _broken_pixels(table, [number])
+    return np.stack(rows), cells.drop(columns=column)
+
+
+def _broken_pixels(table: Table, rows: Iterable[object]) -> LeaflightError:
+    return LeaflightError(f"Pixels are missing or are not numbers in {rows_named(rows)} of {table.name}.")
+
+
 def holds_pixels(table: Table, options: LayoutOptions, *, beside_images: bool) -> bool:
     """Whether the rows are images. Beside image files, class_1 to class_100 are more likely labels."""
-    if options.layout not in ("auto", "pixels") or len(table.header) < 4:
+    if options.layout not in ("auto", "pixels"):
+        return False
+    if packed := _packed_column(table):
+        return options.layout == "pixels" or not beside_images or bool(re.match("(?i)pix|px", packed))
+    if len(table.header) < 4:
         return False
     if options.layout == "pixels" or options.pixel_shape:
         return len(_numbered_columns(table)) > 1 or _lacks_header(table)
@@ -50,8 +82,7 @@ def holds_pixels(table: Table, options: LayoutOptions, *, beside_images: bool) -
     return not beside_images and not first.map(lambda cell: "/" in cell or "\\" in cell).to_numpy().any()
 
 
-def read_pixel_rows(table: Table, options: LayoutOptions) -> Rows:
-    """The images of a pixel table. Ids are those of its id column, or else count from 1."""
+def _spread(table: Table, options: LayoutOptions) -> tuple[np.ndarray, pd.DataFrame]:
     if _lacks_header(table):
         table.treat_header_as_data()
     if table.text(1).empty:
@@ -71,8 +102,15 @@ def read_pixel_rows(table: Table, options: LayoutOptions) -> Rows:
         gaps = np.isnan(values)
         filled = ~gaps.all(axis=1) | (cells != "").any(axis=1).to_numpy()
         if len(broken := cells.index[filled & gaps.any(axis=1)]):
-            raise LeaflightError(f"Pixels are missing or are not numbers in {rows_named(broken)} of {table.name}.")
+            raise _broken_pixels(table, broken)
         values, cells = values[filled], cells[filled]
+    return values, cells
+
+
+def read_pixel_rows(table: Table, options: LayoutOptions) -> Rows:
+    """The images of a pixel table. Ids are those of its id column, or else count from 1."""
+    packed = _packed_column(table)
+    values, cells = _unpacked(table, packed) if packed else _spread(table, options)
     id_column = (
         table.find_column(options.id_column)
         if options.id_column
@@ -83,41 +121,3 @@ def read_pixel_rows(table: Table, options: LayoutOptions) -> Rows:
     else:
         ids = [str(number) for number in range(1, len(cells) + 1)]
     return Rows(table, cells, Manifest(ids, as_images(values, options.pixel_shape, table.name)))
-
-
-def read_pixel_tables(tables: Tables, options: LayoutOptions, *, beside_images: bool) -> Findings | None:
-    """Read the pixel table for training, with those for validation and test. None if there is no such table."""
-    usable = [each for each in tables.given + tables.others if holds_pixels(each, options, beside_images=beside_images)]
-    if not (chosen := tables.choose(usable)):
-        return None
-    main, findings = chosen["train"], Findings()
-    if options.id_column:
-        main.column(options.id_column, "id_column")
-    rows: dict[Split, Rows] = {split: read_pixel_rows(table, options) for split, table in chosen.items()}
-    shape = np.asarray(rows["train"].images.sources).shape[1:]
-    for each in rows.values():
-        if (other := np.asarray(each.images.sources).shape[1:]) != shape:
-            raise LeaflightError(f"The images of {each.table.name} are {other}, but those of {main.name} are {shape}.")
-    if divided := divide(rows["train"].cells, main, options, findings):
-        everything = replace(rows["train"], cells=divided[0])
-        rows |= {split: everything.take(positions) for split, positions in divided[1].items()}
-    _, phrase = add_labelled_rows(findings, rows, options, tables.sample)
-    if tables.sample and "test" in rows:
-        _follow_sample(findings, tables.sample)
-    colour = "colour" if len(shape) == 3 else "grey"
-    findings.description = f"pixel table {main.name} ({shape[0]} x {shape[1]} {colour}, {phrase})"
-    return findings
-
-
-def _follow_sample(findings: Findings, sample: Table) -> None:
-    test, ids = findings.parts["test"], adopt_sample(findings, sample)
-    position_of = {image_id: position for position, image_id in enumerate(test.images.ids)}
-    if all(clean(image_id) in position_of for image_id in ids):
-        test = test.take([position_of[clean(image_id)] for image_id in ids])
-    # A table without ids of its own is in the sample's order.
-    elif list(position_of) != [str(number) for number in range(1, len(ids) + 1)]:
-        raise LeaflightError(
-            f"The {len(ids):,} ids in {sample.name} do not match the {len(test.images):,} rows of {test.origin}. "
-            "Set --data.id_column, or remove the sample submission."
-        )
-    findings.parts["test"] = replace(test, images=replace(test.images, ids=ids))

@@ -1,11 +1,14 @@
 """The test set: the images that a sample submission asks for, or those in a test folder."""
 
+from dataclasses import replace
+
 from natsort import natsorted
 
 from leaflight.data.layouts.image_ids import ImageFinder
 from leaflight.data.layouts.layout import Findings, Part
 from leaflight.data.layouts.table import Table, clean
 from leaflight.data.manifest import Manifest
+from leaflight.errors import LeaflightError
 
 
 def adopt_sample(findings: Findings, sample: Table) -> list[str]:
@@ -45,3 +48,18 @@ def _follow_sample(findings: Findings, sample: Table, finder: ImageFinder) -> bo
             findings.notes.append(f"The test labels are not used: some images in {sample.name} have none.")
     findings.parts["test"] = Part(Manifest(ids, sources), labels)
     return True
+
+
+def order_test_rows(findings: Findings, sample: Table) -> None:
+    """Give a test table that holds its images the ids and the order of the sample submission."""
+    test, ids = findings.parts["test"], adopt_sample(findings, sample)
+    position_of = {image_id: position for position, image_id in enumerate(test.images.ids)}
+    if all(clean(image_id) in position_of for image_id in ids):
+        test = test.take([position_of[clean(image_id)] for image_id in ids])
+    # A table without ids of its own is in the sample's order.
+    elif list(position_of) != [str(number) for number in range(1, len(ids) + 1)]:
+        raise LeaflightError(
+            f"The {len(ids):,} ids in {sample.name} do not match the {len(test.images):,} rows of {test.origin}. "
+            "Set --data.id_column, or remove the sample submission."
+        )
+    findings.parts["test"] = replace(test, images=replace(test.images, ids=ids))

@@ -1,9 +1,10 @@
 """A table as the readers see it, whatever kind of file it came from."""
 
+import json
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,11 @@ class Table(ABC):
         folder: Where relative paths in its cells start.
         header: The header cells, exactly as typed.
         header_row: The header's row number. Only later rows are data.
+        files: The relative paths of the files that it was made from.
+        reader: The name of the reader that made it.
+        label_columns: Those that hold the labels, if the format says so.
+        class_names: For a column of class numbers, their names, if the format has them.
+        holds_boxes: Whether its labels are those of objects in the images. Class folders that agree say more.
     """
 
     def __init__(self, name: str, folder: Path, header: list[str], header_row: int, height: int) -> None:
@@ -63,14 +69,20 @@ class Table(ABC):
             raise too_many_cells(name)
         self.name, self.folder, self.header, self.header_row = name, folder, header, header_row
         self._height = height
+        self.files = [name.partition("#")[0]]
+        self.reader = "table"
+        self.label_columns: list[str] = []
+        self.class_names: dict[str, dict[str, str]] = {}
+        self.holds_boxes = False
 
     @abstractmethod
     def rows(self) -> Iterator[Row]:
         """The rows below the header, as typed, each with its number in the file."""
 
-    @abstractmethod
     def numbers(self, columns: list[str]) -> tuple[np.ndarray, pd.DataFrame]:
         """Some columns as a matrix, with NaN for an empty cell, and the other columns as `text` gives them."""
+        cells = self.text()
+        return cells[columns].apply(pd.to_numeric, errors="coerce").to_numpy(np.float32), cells.drop(columns=columns)
 
     def treat_header_as_data(self) -> None:
         """For a table that turns out to have no header."""
@@ -136,10 +148,40 @@ def as_text(value: object) -> str:
         return value
     if isinstance(value, list | tuple | set | np.ndarray):
         return repr([as_text(item) for item in value])
+    if isinstance(value, Mapping):
+        # Hugging Face writes an image as its bytes and its path.
+        return as_text(value["path"]) if "path" in value else json.dumps(value, ensure_ascii=False, default=as_text)
     if pd.isna(value):
         return ""
     # Spreadsheets hold every number as a float, and pandas does so in a column with gaps.
     return str(int(value)) if isinstance(value, float | np.floating) and value.is_integer() else str(value)
+
+
+class RowTable(Table):
+    """A table whose rows are in memory. `header_row` is 0, as the rows carry their own numbers."""
+
+    def __init__(self, name: str, folder: Path, header: list[str], rows: list[Row]) -> None:
+        super().__init__(name, folder, header, 0, len(rows))
+        self._rows = rows
+
+    def rows(self) -> Iterator[Row]:
+        return iter(self._rows)
+
+
+def records_table(name: str, folder: Path, records: Iterable[Mapping[str, object]]) -> Table:
+    """A table with a row for each record, and a column for each key. A list is a cell of several labels.
+
+    Args:
+        name: The file's path relative to the data. A word such as `train` or `test` in it gives the split.
+        folder: Where relative paths in the records start.
+        records: One value of each names an image.
+    """
+    listed = list(records)
+    header = list(dict.fromkeys(key for record in listed for key in record))
+    if len(listed) * len(header) > limits.TABLE_CELLS:
+        raise too_many_cells(name)
+    rows = [(number, [as_text(record.get(key, "")) for key in header]) for number, record in enumerate(listed, 1)]
+    return RowTable(name, folder, header, rows)
 
 
 class FrameTable(Table):

@@ -8,15 +8,12 @@ import pandas as pd
 from natsort import natsorted
 
 from leaflight.data.layouts.arrays import array_manifest
-from leaflight.data.layouts.discovery import Discovery, discover, narrow
-from leaflight.data.layouts.files import existing, is_image, is_zip, list_files
-from leaflight.data.layouts.image_ids import ImageFinder
-from leaflight.data.layouts.label_table import no_ids_error
+from leaflight.data.layouts.discovery import Discovery
+from leaflight.data.layouts.files import existing, is_archive, is_image, list_files
 from leaflight.data.layouts.names import composed
+from leaflight.data.layouts.opening import discover, narrow
 from leaflight.data.layouts.options import AUTOMATIC, LayoutOptions
-from leaflight.data.layouts.pixel_table import holds_pixels, read_pixel_rows
-from leaflight.data.layouts.table import Table
-from leaflight.data.layouts.table_files import collect_tables
+from leaflight.data.layouts.unreadable import no_ids_error, refuse_empty
 from leaflight.data.manifest import Manifest
 from leaflight.errors import LeaflightError, some
 
@@ -27,15 +24,18 @@ def read_unlabelled(
     """List images without their labels.
 
     Args:
-        data: One image; a folder or a zip, searched recursively; a table or DataFrame of ids or of pixels; an array
-            of images; or a list of image files. A folder without images stands for its test pixel table.
+        data: One image; a folder or an archive, searched recursively; a table or DataFrame of ids; a file that holds
+            images, such as a pixel table; an array of images; or a list of image files. A folder without images
+            stands for the file that holds its test images.
         options: Overrides for what is otherwise inferred.
     """
     if isinstance(data, str | Path):
         path = existing(data)
-        if path.is_dir() or is_zip(path):
-            if not options.table:
-                return _read_folder(path, options)
+        if path.is_dir() or is_archive(path):
+            if not options.table and options.layout not in ("pixels", "parquet", "npz"):
+                files = narrow(list_files(path), options.image_folder)
+                if names := natsorted(files.images):
+                    return Manifest(names, [Path(files.images[name]) for name in names])
         elif is_image(str(path)):
             return Manifest([composed(path.name)], [path])
     elif not isinstance(data, pd.DataFrame):
@@ -46,38 +46,26 @@ def read_unlabelled(
                 np.asarray(data) if isinstance(data, np.ndarray) else list(map(np.asarray, data)), options
             )
         return Manifest([Path(file).as_posix() for file in data], [Path(file).expanduser().absolute() for file in data])
-    return _read_table(discover(data, options), options)
+    found = discover(data, options, alone=True)
+    for named in found.readers:
+        with named.blamed():
+            if (manifest := named.reader.unlabelled(found)) is not None:
+                return manifest
+    if not found.tables.given:
+        refuse_empty(found)
+    return _listed_images(found)
 
 
-def _read_folder(path: Path, options: LayoutOptions) -> Manifest:
-    files = narrow(list_files(path), options.image_folder)
-    if files.images and options.layout != "pixels":
-        names = natsorted(files.images)
-        return Manifest(names, [Path(files.images[name]) for name in names])
-    tables = collect_tables(files, options)
-    usable = [table for table in tables.others if holds_pixels(table, options, beside_images=False)]
-    usable = [table for table in usable if tables.split_of(table) == "test"] or usable
-    if not usable:
-        raise LeaflightError(f"Found no images or pixel table in {path}.")
-    return read_pixel_rows(_only(usable), options).images
-
-
-def _only(tables: list[Table]) -> Table:
-    if len(tables) > 1:
-        raise LeaflightError(f"Several tables hold images: {some(each.name for each in tables)}. Set --data.table.")
-    return tables[0]
-
-
-def _read_table(found: Discovery, options: LayoutOptions) -> Manifest:
-    given, finder = found.tables.given, ImageFinder(found.images)
-    if pixels := [table for table in given if holds_pixels(table, options, beside_images=bool(found.images.images))]:
-        return read_pixel_rows(_only(pixels), options).images
+def _listed_images(found: Discovery) -> Manifest:
+    given, finder, options = found.tables.given, found.finder, found.options
     if options.id_column and len(given) == 1:
         given[0].column(options.id_column, "id_column")
     if not (id_columns := {table: column for table in given if (column := finder.id_column(table, options))}):
         raise no_ids_error(given[0], finder)
-    table = _only(list(id_columns))
-    ids = [image_id for image_id in table.text()[id_columns[table]].unique() if image_id]
+    if len(id_columns) > 1:
+        raise LeaflightError(f"Several tables name images: {some(each.name for each in id_columns)}. Set --data.table.")
+    ((table, column),) = id_columns.items()
+    ids = [image_id for image_id in table.text()[column].unique() if image_id]
     # Where train/ and test/ share names, a table that is named for neither is more likely about the test images.
-    names = finder.find(ids, table, found.tables.split_of(table) or "test")
+    names = finder.find(ids, table, found.tables.role_of(table).split or "test")
     return Manifest(ids, finder.sources(ids, names))

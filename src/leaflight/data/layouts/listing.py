@@ -1,0 +1,191 @@
+"""Tables that name images, with the file and the part of the data that each row means."""
+
+import re
+from functools import cached_property
+
+import pandas as pd
+
+from leaflight.data.layouts.files import TABLE_SUFFIX, file_name
+from leaflight.data.layouts.group_hints import is_group_name
+from leaflight.data.layouts.image_ids import ImageFinder, counts_rows
+from leaflight.data.layouts.label_columns import label_evidence
+from leaflight.data.layouts.labelled_rows import Rows, positions_by_split
+from leaflight.data.layouts.layout import Findings
+from leaflight.data.layouts.names import FileRole, Split, is_geometry_name, is_id_name, is_label_name, words
+from leaflight.data.layouts.options import LayoutOptions
+from leaflight.data.layouts.pixel_table import holds_pixels
+from leaflight.data.layouts.spec import LayoutSpec
+from leaflight.data.layouts.split_columns import split_column
+from leaflight.data.layouts.table import FrameTable, Table, as_text, rows_named
+from leaflight.data.layouts.tables import Tables, is_plainly_named
+from leaflight.data.manifest import Manifest
+from leaflight.errors import LeaflightError, quoted, some
+
+_BOXES = re.compile(r"([^\W\d]\S*( [\d.]+){4} ?)+")
+
+
+class Listing:
+    """A table that names images.
+
+    Attributes:
+        cells: Its rows that have an id, without the columns of ids and of the split.
+        ids: Each row's id, as typed.
+        names: Each row's image, or None.
+        files: The paths of those.
+        splits: Each row's part, if a column gives that.
+        remarks: What the user should know, if the table is used.
+    """
+
+    def __init__(self, table: Table, id_column: str, role: FileRole, finder: ImageFinder, labels: list[str]) -> None:
+        self.table, self.id_column, self.role, self.finder = table, id_column, role, finder
+        self.remarks = Findings()
+        cells = self._rows_with_ids()
+        self.ids: list[str] = cells[id_column].tolist()
+        self.cells = cells.drop(columns=id_column)
+        self._reduce_boxes()
+        self.splits: list[Split] | None = None
+        taken = [own for name in (*labels, *table.label_columns) if (own := table.find_column(name))]
+        if len(cells) and (divided := split_column(self.cells, table.name, taken)):
+            self.cells, self.splits = self.cells.drop(columns=divided[0]), divided[1]
+            self.remarks.notes.append(f"The column {some(map(quoted, divided[0]))} of {table.name} gives the split.")
+        self.names = self._locate()
+        self.files = [name and finder.files.images.get(name, name) for name in self.names]
+
+    def _rows_with_ids(self) -> pd.DataFrame:
+        cells, name, column = self.table.text(), self.table.name, self.id_column
+        if len(nameless := cells.index[cells[column] == ""]):
+            self.remarks.notes.append(f"Ignored {rows_named(nameless)} of {name}, where {column!r} is empty.")
+            self.remarks.skipped += [(f"{name} row {number}", "no id") for number in nameless]
+            cells = cells[cells[column] != ""]
+        if len(cells) > 1 and re.fullmatch(r"(?i)(grand )?totals?:?|sum:?", cells[column].iloc[-1]):
+            self.remarks.notes.append(f"Ignored row {cells.index[-1]} of {name}, which holds totals.")
+            cells = cells.iloc[:-1]
+        return cells
+
+    def _reduce_boxes(self) -> None:
+        """ImageNet writes each label with the four numbers of its box."""
+        self.table.holds_boxes |= is_geometry_name(file_name(self.table.name))
+        for column, first in self.cells.head(5).items():
+            if len(first) and all(len(cell) < 2000 and _BOXES.fullmatch(cell) for cell in first):
+                self.cells[column] = [as_text(sorted(set(cell.split()[::5]))) for cell in self.cells[column]]
+                self.table.holds_boxes, self.table.label_columns = True, [column]
+
+    def _locate(self) -> list[str | None]:
+        if self.splits is None:
+            return self.finder.find(self.ids, self.table, self.role.split)
+        names: dict[int, str | None] = {}
+        for split, rows in positions_by_split(self.splits).items():
+            names |= zip(rows, self.finder.find([self.ids[row] for row in rows], self.table, split), strict=True)
+        return [names[row] for row in range(len(self.ids))]
+
+    @cached_property
+    def parts(self) -> list[Split | None]:
+        """Each row's part: by a column, by the table's name, or as all its images lie in held-out folders."""
+        if self.splits or self.role.split:
+            return list(self.splits or [self.role.split] * len(self.ids))
+        homes = [self.finder.split_of(name) if name else None for name in self.names]
+        return homes if {home for home, name in zip(homes, self.names, strict=True) if name} <= {"val", "test"} else []
+
+    @cached_property
+    def is_held_out(self) -> bool:
+        """Whether it lists only validation and test images."""
+        return any(self.parts) and "train" not in self.parts
+
+    @cached_property
+    def images(self) -> set[str]:
+        """The files that it names."""
+        return set(filter(None, self.files))
+
+    @property
+    def is_spreadsheet(self) -> bool:
+        """Whether it is a plain table, which someone chose to write, rather than a list or the export of a tool."""
+        return self.table.reader == "table" and bool(TABLE_SUFFIX.search(self.table.files[0]))
+
+    @cached_property
+    def evidence(self) -> int:
+        """2 if it plainly holds labels, 1 if it may, and otherwise 0."""
+        if self.table.label_columns:
+            return 2
+        counters = [name for name, cells in self.cells.items() if counts_rows(cells.tolist()[:1000])]
+        found = label_evidence(self.cells if self.is_spreadsheet else self.cells.drop(columns=counters))
+        return 0 if found < 2 and self.table.holds_boxes else found
+
+    def rows(self, positions: list[int]) -> Rows:
+        """Some rows with their images. One that was not found gets the path where it was expected."""
+        ids, names = [self.ids[row] for row in positions], [self.names[row] for row in positions]
+        return Rows(self.table, self.cells.iloc[positions], Manifest(ids, self.finder.sources(ids, names)))
+
+
+class Listings:
+    """The tables of a data set, by whether they name its images.
+
+    Attributes:
+        found: Those that do.
+        unmatched: Those that do not.
+        faults: Why some that seem to could not be read.
+    """
+
+    def __init__(
+        self, tables: Tables, near: ImageFinder, far: ImageFinder, options: LayoutOptions, trained: LayoutSpec | None
+    ) -> None:
+        self.found: list[Listing] = []
+        self.unmatched: list[Table] = []
+        self.faults: list[tuple[Table, LeaflightError]] = []
+        self._labels = list(options.label_columns or (trained.label_columns if trained else ()))
+        for table in tables.every:
+            role, is_given = tables.role_of(table), table in tables.given
+            finder = far if role.split in ("val", "test") and not is_given else near
+            if not table.header or (not is_given and holds_pixels(table, options, beside_images=True)):
+                continue
+            try:
+                column = finder.id_column(table, options, trained.id_column if trained else None)
+                if column and (is_given or options.id_column or not _counts_epochs(table, column, role)):
+                    self.found.append(Listing(table, column, role, finder, self._labels))
+                else:
+                    self.unmatched.append(table)
+            except LeaflightError as error:
+                is_needed = is_plainly_named(table.name) and not tables.given and not options.labels_in_paths
+                if is_given or is_needed or (role.split in ("val", "test") and is_plainly_named(table.name)):
+                    raise
+                self.faults.append((table, error))
+        self._follow_keys(tables)
+
+    def _follow_keys(self, tables: Tables) -> None:
+        """A table of patients says something of each of their images. Its numbers may also fit files by chance."""
+        direct = {listing.table: listing for listing in self.found}
+        for table in [*self.unmatched, *direct]:
+            for listing in direct.values():
+                shared = (key for key in listing.cells.columns if _is_key(key) and table.find_column(key))
+                key = next(shared, None) if listing.table is not table and table not in tables.given else None
+                if key is None or (table in direct and direct[table].id_column != table.find_column(key)):
+                    continue
+                if joined := self._through(table, listing, key, tables.role_of(table)):
+                    self.found = [each for each in self.found if each is not direct.get(table)] + [joined]
+                    self.unmatched = [each for each in self.unmatched if each is not table]
+
+    def _through(self, table: Table, listing: Listing, key: str, role: FileRole) -> Listing | None:
+        try:
+            cells = table.text().set_index(table.find_column(key))
+        except LeaflightError:
+            return None
+        known = listing.cells[key].isin(cells.index).to_numpy() & [name is not None for name in listing.names]
+        if not cells.index.is_unique or not known.any():
+            return None
+        frame = cells.loc[listing.cells[key][known]].reset_index(drop=True)
+        frame.insert(0, "image file", pd.Series(listing.names, dtype=object)[known].tolist(), allow_duplicates=True)
+        joined = FrameTable(table.name, listing.finder.files.root, frame)
+        joined.reader = table.reader
+        return Listing(joined, "image file", role, listing.finder, self._labels)
+
+
+def _is_key(column: str) -> bool:
+    found = words(column)
+    return not is_label_name(column) and (is_group_name(column) or (len(found) > 1 and found[-1] == "id"))
+
+
+def _counts_epochs(table: Table, column: str, role: FileRole) -> bool:
+    """Whether a table, such as a training log, fits numbered files only by chance."""
+    if is_id_name(column) or is_label_name(table.name) or is_plainly_named(table.name) or not any(table.header):
+        return False
+    is_progress = words(column) in (["epoch"], ["step"], ["iteration"], ["fold"])
+    return is_progress or (bool(role.split) and counts_rows(table.text(1000)[column].tolist()))

@@ -1,0 +1,88 @@
+"""Telling segmentation masks from the photos that they belong to."""
+
+import re
+from collections import defaultdict
+from statistics import median
+
+import numpy as np
+from PIL import Image
+
+from leaflight.data.layouts.files import IMAGE_SUFFIX, Files, file_name, folder_of
+from leaflight.data.layouts.names import is_id_name, words
+
+_ENDING = re.compile(
+    r"(?i)[ _.-](masks?|seg|segm|segmentation|superpixels|trimap|matte|gt|label|labels|anno|annotation)([ _.-]?\d+)?$"
+)
+# `mask` may be a class, as in photos of faces, but these never are.
+_ONLY_MASKS = re.compile(r"trimaps?|segmentations?( class| object| masks?)?|ground ?truth|gt")
+_MAYBE_MASKS = re.compile(r"masks?|seg|segs|segmentations?|labels?|annotations?|mattes?|gt|truth")
+_PROBED_PAIRS = 8
+_PROBED_SIDE = 128
+
+
+def find_masks(files: Files) -> list[str]:
+    """The images that are masks of others.
+
+    A mask is named after its photo. Unless its folder leaves no doubt, a few are opened to see that they are flat.
+    """
+    folders = {folder: _folder_hint(folder) for folder in set(map(folder_of, files.images))}
+    by_stem: dict[str, list[str]] = defaultdict(list)
+    hinted: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
+    for name in files.images:
+        stem = IMAGE_SUFFIX.sub("", file_name(name))
+        photo_stem = _ENDING.sub("", stem)
+        if (hint := folders[folder_of(name)]) or photo_stem != stem:
+            hinted[hint, re.sub(r"\W|\d", "", stem[len(photo_stem) :])].append((name, photo_stem))
+        else:
+            by_stem[stem].append(name)
+    masks = _same_stem_masks(files, by_stem)
+    for (hint, _), candidates in hinted.items():
+        pairs = [(name, by_stem[stem][0]) for name, stem in candidates if stem in by_stem]
+        if 2 * len(pairs) > len(candidates):
+            if _ONLY_MASKS.fullmatch(hint) or (hint and _is_beside_photo(files, *pairs[0])) or _are_flat(files, pairs):
+                masks += [name for name, _ in (candidates if hint else pairs)]
+    return sorted(masks)
+
+
+def _is_beside_photo(files: Files, mask: str, photo: str) -> bool:
+    """As masks/1.png is beside images/1.png. In images/mask/ and images/cat/, both are classes."""
+    in_images = [any(map(is_id_name, folder_of(name).split("/"))) for name in (mask, photo)]
+    return in_images == [False, True] and _flat_share(files.images[mask]) > 0
+
+
+def _folder_hint(folder: str) -> str:
+    """The innermost folder that is named as one of masks, in plain words."""
+    for part in map(words, reversed(folder.split("/"))):
+        if _ONLY_MASKS.fullmatch(" ".join(part)) or any(map(_MAYBE_MASKS.fullmatch, part)):
+            return " ".join(part)
+    return ""
+
+
+def _same_stem_masks(files: Files, by_stem: dict[str, list[str]]) -> list[str]:
+    """As with a.png beside a.jpg."""
+    families = defaultdict(list)
+    for names in by_stem.values():
+        if len(names) > 1:
+            firsts: dict[str, str] = {}
+            for name in names:
+                if (other := firsts.setdefault(folder_of(name), name)) != name:
+                    for mask, photo in ((name, other), (other, name)):
+                        families[mask.rpartition(".")[2], photo.rpartition(".")[2]].append((mask, photo))
+    return [mask for pairs in families.values() if _are_flat(files, pairs) for mask, _ in pairs]
+
+
+def _are_flat(files: Files, pairs: list[tuple[str, str]]) -> bool:
+    probed = pairs[:: len(pairs) // _PROBED_PAIRS + 1]
+    masks, photos = (median(_flat_share(files.images[pair[side]]) for pair in probed) for side in (0, 1))
+    return masks >= 0.8 and masks > photos + 0.05
+
+
+def _flat_share(path: str) -> float:
+    """The share of an image that its few commonest colours cover."""
+    try:
+        with Image.open(path) as image:
+            pixels = np.asarray(image.resize((_PROBED_SIDE, _PROBED_SIDE), Image.Resampling.NEAREST))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return 0.0  # Decoding reports it.
+    counts = np.unique(pixels.reshape(_PROBED_SIDE**2, -1), axis=0, return_counts=True)[1]
+    return float(np.sort(counts)[-8:].sum() / counts.sum())

@@ -1,0 +1,90 @@
+"""The column of a table that says which rows are for training, validation and test."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from leaflight.data.layouts.indicators import flags, numbers
+from leaflight.data.layouts.names import Split, is_label_name, role_of, splits_of, words
+from leaflight.data.layouts.table import rows_named
+from leaflight.errors import LeaflightError, quoted
+
+_SPLIT_COLUMN = re.compile(r"((data|eval|official) )?(split|set|subset|partition|usage)( id)?")
+_FLAG_WORDS = {"is", "in", "for", "flag"}
+_PARTS: tuple[Split, ...] = ("train", "val", "test")
+
+
+def split_column(cells: pd.DataFrame, name: str, taken: Sequence[str]) -> tuple[list[str], list[Split]] | None:
+    """The columns that assign rows to training, validation and test, and each row's part."""
+    columns = list(cells.columns.difference(list(taken), sort=False))
+    for column in columns:
+        if not is_label_name(column) and (splits := _from_words(cells[column], name)):
+            return [column], splits
+    if flagged := _from_flags(cells[columns]):
+        return flagged
+    for column in filter(_names_a_split, columns):
+        if splits := _from_numbers(cells[column], name):
+            return [column], splits
+    return None
+
+
+def _names_a_split(column: str) -> bool:
+    return bool(_SPLIT_COLUMN.fullmatch(" ".join(words(column))))
+
+
+def _from_words(column: pd.Series, name: str) -> list[Split] | None:
+    if len(distinct := column.unique().tolist()) > 10:
+        return None
+    splits = splits_of(distinct)
+    if "train" in splits.values() or _names_a_split(str(column.name)):
+        splits |= {cell: role.split for cell in distinct if (role := role_of(cell)).split and not role.family}
+    tests = {word: cell for cell in splits if splits[cell] == "test" for word in words(cell)}
+    if "public" in tests and "private" in tests and "val" not in splits.values():
+        splits[tests["public"]] = "val"  # A competition's public test set is the one that entrants tune on.
+    if "train" in splits.values() and len(splits) == len(distinct):
+        return [splits[cell] for cell in column]
+    if not splits or not _names_a_split(str(column.name)):
+        return None
+    if len(odd := column[~column.isin(list(splits))]):
+        raise LeaflightError(
+            f"The column {quoted(column.name)} of {name} should say train, val or test, but has {quoted(odd.iloc[0])} "
+            f"({rows_named(odd.index)}). Correct it, or rename the column to have it ignored."
+        )
+    return [splits[cell] for cell in column]
+
+
+def _from_flags(cells: pd.DataFrame) -> tuple[list[str], list[Split]] | None:
+    """Columns such as `is_valid` or `is_training_image`, or `train` and `test` together."""
+    found: dict[Split, str] = {}
+    for column in cells.columns:
+        role = role_of(column)
+        if role.split and _FLAG_WORDS.issuperset(role.family) and np.isin(flags(cells[column]), (0, 1)).all():
+            found.setdefault(role.split, column)
+    # Beside `bus` and `car`, a lone `train` is a class.
+    if not found or (list(found) == ["train"] and len(words(found["train"])) == 1 and cells.shape[1] > 1):
+        return None
+    rest: Split = "train" if "train" not in found else "val" if "test" in found else "test"
+    splits = np.full(len(cells), rest, dtype=object)
+    for split in _PARTS:
+        if split in found:
+            splits[flags(cells[found[split]]) == 1] = split
+    return list(found.values()), splits.tolist()
+
+
+def _from_numbers(column: pd.Series, name: str) -> list[Split] | None:
+    """Three numbers are the parts in their usual order. Numbers that are about equally common are folds."""
+    values, codes, counts = np.unique(numbers(column), return_inverse=True, return_counts=True)
+    shares = counts / len(column)
+    if values.tolist() in ([0, 1, 2], [1, 2, 3]) and shares[0] > 0.4:
+        return [_PARTS[code] for code in codes]
+    if values.tolist() not in ([0, 1], [1, 2], [0, 2]):
+        return None
+    if shares.max() < 0.55:
+        raise LeaflightError(
+            f"The column {quoted(column.name)} of {name} divides the rows in half, and does not say which half is for "
+            "training. Write train and test in it, or rename it: to is_train or is_test if 1 means that, or to fold "
+            "to have it ignored."
+        )
+    return ["train" if code == shares.argmax() else "test" for code in codes]
