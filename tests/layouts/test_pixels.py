@@ -138,7 +138,6 @@ def test_forms_of_an_arrays_labels(labels, options, expected):
     ("data", "message"),
     [
         ((IMAGES, ["p", "q"]), "3 images, but 2 labels"),
-        ((IMAGES - 128.0, LABELS), "Pixels must lie in"),
         ((IMAGES * np.nan, LABELS), "Pixels must lie in"),
         ((IMAGES, ["p", None, "q"]), "missing in row 2"),
         (([IMAGES[0], IMAGES[1, :2]], ["p", "q"]), "same size"),

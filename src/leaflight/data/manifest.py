@@ -15,7 +15,7 @@ class Manifest:
     Attributes:
         ids: The table's id as typed, or else the file's path relative to the data, with forward slashes.
         sources: One file for each image, which need not exist: decoding reports those that don't. For a pixel table
-            or an array, the uint8 pixels themselves, N x H x W (grey) or N x H x W x 3 (RGB).
+            or an array, the pixels themselves, N x H x W (grey) or N x H x W x 3 (RGB): uint8, unless they are deeper.
         targets: A boolean N x C matrix in the order of a `LabelSpace`, or None for unlabelled images.
         groups: A name for each image. Images that share one stay on one side of a split.
         columns: What tables say of the images beside their labels, as text, with a row for each image in order.

@@ -82,7 +82,7 @@ class Listing:
     def parts(self) -> list[Split | None]:
         """Each row's part: by a column, by the table's name, or as all its images lie in held-out folders."""
         if self.splits or self.role.split:
-            return list(self.splits or [self.role.split] * len(self.ids))
+            return [*self.splits] if self.splits else [self.role.split] * len(self.ids)
         homes = [self.finder.split_of(name) if name else None for name in self.names]
         return homes if {home for home, name in zip(homes, self.names, strict=True) if name} <= {"val", "test"} else []
 

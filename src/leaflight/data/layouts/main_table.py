@@ -74,7 +74,8 @@ def matching_column(listing: Listing, labels: Mapping[str, Labels]) -> tuple[str
 def _values_by_label(listing: Listing, column: str, labels: Mapping[str, Labels]) -> dict[Labels, Labels] | None:
     """The value that goes with each label, if there is just one. A photo with boxes may show other things too."""
     cells = listing.cells[column].tolist()
-    pairs = Counter((labels[file], cell) for file, cell in zip(listing.files, cells, strict=True) if file in labels)
+    rows = zip(listing.files, cells, strict=True)
+    pairs = Counter((labels[file], cell) for file, cell in rows if file and file in labels)
     usual = {label: cell for (label, cell), _ in reversed(pairs.most_common())}
     if sum(map(pairs.__getitem__, usual.items())) < (0.9 if listing.table.holds_boxes else 1) * pairs.total():
         return None

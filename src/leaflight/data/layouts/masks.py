@@ -38,9 +38,10 @@ def find_masks(files: Files) -> list[str]:
     masks = _same_stem_masks(files, by_stem)
     for (hint, _), candidates in hinted.items():
         pairs = [(name, by_stem[stem][0]) for name, stem in candidates if stem in by_stem]
-        if 2 * len(pairs) > len(candidates):
-            if _ONLY_MASKS.fullmatch(hint) or (hint and _is_beside_photo(files, *pairs[0])) or _are_flat(files, pairs):
-                masks += [name for name, _ in (candidates if hint else pairs)]
+        if 2 * len(pairs) <= len(candidates):
+            continue
+        if _ONLY_MASKS.fullmatch(hint) or (hint and _is_beside_photo(files, *pairs[0])) or _are_flat(files, pairs):
+            masks += [name for name, _ in (candidates if hint else pairs)]
     return sorted(masks)
 
 

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 from leaflight.errors import LeaflightError, some
 from leaflight.labels import Task
 from leaflight.options import suggestion
-from leaflight.plugins import LAYOUTS, installed
+from leaflight.plugins import LAYOUTS, by_name
 
 EmptyLabels = Literal["error", "skip", "none"]
 UncertainLabels = Literal["absent", "present", "skip"]
@@ -59,8 +59,8 @@ class LayoutOptions:
     def __post_init__(self) -> None:
         allowed = {"task": get_args(Task), "empty_labels": get_args(EmptyLabels)}
         allowed["uncertain_labels"] = get_args(UncertainLabels)
-        if self.layout != "auto":
-            allowed["layout"] = ("auto", *(name for name, _ in installed(LAYOUTS)))
+        if self.layout != "auto" and (readers := by_name(LAYOUTS)):
+            allowed["layout"] = ("auto", *sorted(readers))
         for name, choices in allowed.items():
             if (value := getattr(self, name)) is not None and value not in choices:
                 hint = suggestion(str(value), choices)

@@ -78,7 +78,7 @@ def readers_for(data: "Discovery") -> list[NamedReader]:
     chosen, readers = data.options.layout, []
     entries = plugins.by_name(plugins.LAYOUTS)
     if not any(map(plugins.is_built_in, entries.values())):
-        raise LeaflightError("leaflight's layout readers are not registered. Install the package again.")
+        raise LeaflightError("leaflight's layout readers are not registered. Install it again: pip install -e .")
     for name, rivals in sorted(entries.items()):
         is_built_in = plugins.is_built_in(rivals)
         if not is_built_in and chosen not in ("auto", name):

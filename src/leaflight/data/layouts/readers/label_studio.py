@@ -24,7 +24,7 @@ def _answers(task: Record) -> Iterator[tuple[str, dict[str, list[str]]]]:
         each for each in task.get("annotations") or task.get("completions") or () if not each.get("was_cancelled")
     ]
     for annotation in [each for each in annotations if each.get("ground_truth")] or annotations:
-        answers = defaultdict(list)
+        answers: dict[str, list[str]] = defaultdict(list)
         for result in annotation.get("result") or ():
             if labels := labels_within(result.get("value")):
                 answers[result.get("from_name") or "label"] += labels

@@ -11,8 +11,8 @@ _MOST_SIBLINGS = 50
 
 
 def _keyed_lines(data: Discovery, name: str) -> list[tuple[int, str, str]]:
-    pieces = ((number, *line.split(None, 1), "") for number, line in numbered_lines(data.text(name)))
-    return [(number, key, rest) for number, key, rest, *_ in pieces]
+    pieces = ((number, [*line.split(None, 1), ""]) for number, line in numbered_lines(data.text(name)))
+    return [(number, cells[0], cells[1]) for number, cells in pieces]
 
 
 class NumberedLists(Reader):

@@ -66,7 +66,8 @@ class ParquetImages(EmbeddedReader):
 
 
 def _rows(data: Discovery, shards: list[str], column: str) -> Rows:
-    frames, paths, size = [], [], 0
+    frames, size = [], 0
+    paths: list[str] = []
     for name in shards:
         with reading(name), pyarrow.parquet.ParquetFile(data.path(name)) as file:
             schema, metadata = file.schema_arrow, file.metadata

@@ -14,6 +14,7 @@ from leaflight.errors import LeaflightError
 
 _KIND_FOLDER = re.compile(r"(?i)(?:^|(?<=/))((jpeg)?images?|imgs?|labels?|annotations?|xmls?|data)/")
 _YOLO_LINE = re.compile(r"\d+(\s+[\d.e-]+){4,}")
+_LIST_NAME = re.compile(r"(?i)(train|val|valid|test|labels|classes)\.\w+")
 _MOST_LABEL_WORDS = 4
 
 
@@ -56,16 +57,10 @@ def _images_of(names: list[str], data: Discovery) -> dict[str, str]:
     for image in data.files.images:
         for key in _keys(image):
             images[key] = None if key in images and images[key] != image else image
-    found = {}
-    for name in names:
-        image = next(filter(None, map(images.get, (*_keys(name), without_suffix(name)))), None)
-        if (
-            image
-            and name != data.given
-            and not (role_of(file_name(name)).split and name.count("/") < 2 and not re.search(r"\d", file_name(name)))
-        ):
-            found[name] = image
-    return found
+    # train.txt beside a picture called train.png is still a list.
+    names = [name for name in names if name != data.given and not _LIST_NAME.fullmatch(file_name(name))]
+    found = {name: next(filter(None, map(images.get, (*_keys(name), without_suffix(name)))), None) for name in names}
+    return {name: image for name, image in found.items() if image}
 
 
 def _keys(name: str) -> tuple[str, ...]:
