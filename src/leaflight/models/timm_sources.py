@@ -43,12 +43,15 @@ class Source:
 
     def weight_options(self) -> dict[str, Any]:
         """Options for `create_model` that take weights which were downloaded earlier without asking the hub again."""
-        if not self.repository:
-            return {}
-        if cached := _cached(self.repository, WEIGHTS):
+        scheme, _, folder = self.name.partition(":")
+        cached = self.repository and _cached(self.repository, WEIGHTS)
+        # Given the folder, timm reads safetensors with `torch.load`, which older versions of torch cannot do.
+        file = str(Path(folder, WEIGHTS)) if scheme == "local-dir" else cached
+        if file and Path(file).is_file():
             # timm prefers a file only to a repository that its own registry names.
-            return {"pretrained_cfg_overlay": {"file": cached, "source": "", "custom_load": False}}
-        log.warning(f"Downloading the weights of {self.repository} from huggingface.co. {LOCAL_ADVICE}")
+            return {"pretrained_cfg_overlay": {"file": file, "source": "", "custom_load": False}}
+        if self.repository:
+            log.warning(f"Downloading the weights of {self.repository} from huggingface.co. {LOCAL_ADVICE}")
         return {}
 
 
