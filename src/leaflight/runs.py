@@ -15,11 +15,12 @@ LAST = "last.ckpt"
 CONFIG = "config.yaml"
 METRICS = "metrics.json"
 VALIDATION = "validation.csv"
+GROUPS = "groups.csv"
 SUBMISSION = "submission.csv"
 SKIPPED = "skipped.csv"
 HISTORY = "history.csv"
 REPORT = "report.html"
-FILES = (MARKER, MODEL, LAST, CONFIG, METRICS, VALIDATION, SUBMISSION, SKIPPED, HISTORY, REPORT)
+FILES = (MARKER, MODEL, LAST, CONFIG, METRICS, VALIDATION, GROUPS, SUBMISSION, SKIPPED, HISTORY, REPORT)
 
 
 def fold_folder(run: Path, fold: int) -> Path:

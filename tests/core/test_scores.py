@@ -11,7 +11,7 @@ from leaflight.evaluation.calibration import Calibration, cross_fit
 from leaflight.evaluation.predictions import Predictions
 from leaflight.evaluation.scores import confusion, headlines, score
 from leaflight.evaluation.submission import fill_submission
-from leaflight.evaluation.uncertainty import resampled_scores, score_with_uncertainty
+from leaflight.evaluation.uncertainty import score_with_uncertainty
 from leaflight.labels import LabelSpace
 
 TASKS = ["binary", "multiclass", "multilabel"]
@@ -64,14 +64,6 @@ def test_an_absent_class_drags_no_mean(task):
     assert scores["auc"] == scores["f1_macro"] == 1
     assert scores["per_class"]["b"]["auc"] is None
     assert scores["intervals"]["accuracy"] == pytest.approx((0.51, 1), abs=0.01)  # Four right answers prove little.
-
-
-@pytest.mark.parametrize("task", TASKS)
-def test_a_bootstrap_sample_scores_as_its_rows_do(task):
-    found = simulated(task)
-    counts = np.random.default_rng(0).multinomial(80, np.full(80, 1 / 80))
-    expected = headlines(score(found.take(np.repeat(np.arange(80), counts))))
-    assert {name: resampled_scores(found)[name][0] for name in expected} == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("allow_empty", [False, True])

@@ -7,6 +7,7 @@ from lightning import Callback, LightningModule, Trainer
 
 from leaflight.errors import some
 from leaflight.evaluation.scores import HEADLINES, headlines
+from leaflight.report.verdict import counted, trained_groups_sentence
 
 log = logging.getLogger("leaflight")
 
@@ -25,9 +26,14 @@ class EpochLines(Callback):
 
 def print_scores(title: str, scores: dict[str, Any]) -> None:
     """A table of the headline scores and their intervals."""
-    print(f"\n{title}, {scores['images']:,} images")
+    print(f"\n{title}, {counted(scores)}")
     for name, value in headlines(scores).items():
-        low, high = scores["intervals"][name]
-        print(f"  {name:<11}{value:.4f}   95% interval {low:.4f} to {high:.4f}   {HEADLINES[name]}")
+        bounds = scores["intervals"][name]
+        interval = "95% interval {:.4f} to {:.4f}".format(*bounds) if bounds else "too few for an interval"
+        print(f"  {name:<11}{value:.4f}   {interval:<29}   {HEADLINES[name]}")
     if undefined := [name for name, row in scores["per_class"].items() if row["auc"] is None]:
         print(f"  These images cannot define a score for {some(undefined)}, which the means leave out.")
+    if "unseen_groups" in scores:
+        print(f"  {trained_groups_sentence(scores)}")
+    if unseen := scores.get("unseen_groups"):
+        print_scores(f"{title}, unseen groups only", unseen)

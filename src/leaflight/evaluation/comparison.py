@@ -2,18 +2,22 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import yaml
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from leaflight import runs
 from leaflight.errors import LeaflightError
 from leaflight.evaluation.predictions import Predictions
+from leaflight.evaluation.run_files import read_validation
 from leaflight.evaluation.scores import headlines, score
-from leaflight.evaluation.uncertainty import interval, resampled_scores
+from leaflight.evaluation.uncertainty import noise_margins
 from leaflight.labels import LabelSpace
 
 LEAST_SHARED_IMAGES = 10
@@ -24,8 +28,8 @@ IGNORED_SETTINGS = ("trainer.logger", "trainer.enable_", "trainer.default_root_d
 def compare(*folders: str | os.PathLike[str]) -> pd.DataFrame:
     """A table with a column for each finished run, and a row for each setting that differs and for each score.
 
-    Each later run is also tested against the first on the held-out images that both have, by a paired bootstrap. That
-    covers the luck of the images, not the luck of the seed.
+    Each later run is also tested against the first on the held-out images that both have, by a paired test over
+    their groups. That covers the luck of the images, not the luck of the seed.
     """
     loaded = [_read(Path(folder)) for folder in folders]
     names = sorted({name for settings, _, _ in loaded for name in settings if not name.startswith(IGNORED_SETTINGS)})
@@ -37,6 +41,8 @@ def compare(*folders: str | os.PathLike[str]) -> pd.DataFrame:
         column |= {
             f"{part} accuracy": f"{scores[part]['accuracy']:.4f}" for part in ("train", "test") if part in scores
         }
+        if unseen := scores.get("unseen_groups"):
+            column["accuracy on unseen groups"] = f"{unseen['accuracy']:.4f}"
         columns.append(pd.Series(column | (_differences(loaded[0][2], predictions) if number else {})))
     return pd.concat(columns, axis=1, keys=[str(folder) for folder in folders], sort=False).fillna("")
 
@@ -48,7 +54,7 @@ def _read(run: Path) -> tuple[dict[str, Any], dict[str, Any], Predictions]:
     settings = {name.replace("init_args.", ""): value for name, value in pd.json_normalize(config).iloc[0].items()}
     scores = json.loads((run / runs.METRICS).read_text(encoding="utf-8"))
     labels = LabelSpace(scores["task"], tuple(scores["per_class"]))
-    return settings, scores, Predictions.read(run / runs.VALIDATION, labels)
+    return settings, scores, read_validation(run, labels)
 
 
 def _differences(first: Predictions, other: Predictions) -> dict[str, str]:
@@ -59,12 +65,25 @@ def _differences(first: Predictions, other: Predictions) -> dict[str, str]:
     if len(first) < LEAST_SHARED_IMAGES:
         return {"images shared with the first": f"{len(first)}: too few to compare"}
     rows = {"images shared with the first": f"{len(first):,}"}
-    before, after = resampled_scores(first), resampled_scores(other)
-    first_scores = headlines(score(first))
+    groups = _joint_groups(first, other)
+    first, other = replace(first, groups=groups), replace(other, groups=groups)
+    if first.has_groups:
+        rows["groups shared with the first"] = f"{groups.max() + 1:,}"
+    margins, first_scores = noise_margins(first, other), headlines(score(first))
     for name, value in headlines(score(other)).items():
-        low, high = interval(after[name] - before[name])
-        change = value - first_scores[name]
-        better = (change < 0) == (name == "log_loss")
-        judgement = "within noise" if low <= 0 <= high else f"{'better' if better else 'worse'}, beyond noise"
+        change, margin = value - first_scores[name], margins[name]
+        if margin is None:
+            judgement = "too few to judge"
+        elif abs(change) <= margin:
+            judgement = "within noise"
+        else:
+            judgement = f"{'better' if (change < 0) == (name == 'log_loss') else 'worse'}, beyond noise"
         rows[f"{name} against the first"] = f"{change:+.4f} ({judgement})"
     return rows
+
+
+def _joint_groups(first: Predictions, other: Predictions) -> np.ndarray:
+    """Images are related if either run found them so."""
+    count = len(first)
+    links = coo_array((np.ones(count), (first.group_numbers, count + other.group_numbers)), shape=(2 * count,) * 2)
+    return pd.factorize(connected_components(links, directed=False)[1][first.group_numbers])[0]

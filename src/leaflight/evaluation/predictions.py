@@ -43,6 +43,18 @@ class Predictions:
             raise ValueError("These predictions have no targets.")
         return self.targets
 
+    @property
+    def group_numbers(self) -> np.ndarray:
+        """Each image's group as a number from 0. An image with no relatives is a group of its own."""
+        if self.groups is None:
+            return np.arange(len(self))
+        return pd.factorize(np.asarray(self.groups), use_na_sentinel=False)[0]
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether any two images are related."""
+        return bool(self.group_numbers.max(initial=-1) + 1 < len(self))
+
     def take(self, rows: np.ndarray) -> "Predictions":
         """The predictions with the given row numbers."""
         arrays = (None if (array := getattr(self, name)) is None else array[rows] for name in _ARRAYS)

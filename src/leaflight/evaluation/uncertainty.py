@@ -1,56 +1,31 @@
-"""How far a score could be from the truth, by resampling the images that gave it."""
+"""How far a score could be from what the same model would score on endless new groups of images."""
 
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest
+from scipy import stats
 
+from leaflight.evaluation.influence import Influence, influences
 from leaflight.evaluation.predictions import Predictions
-from leaflight.evaluation.scores import f1_per_image, headlines, score
+from leaflight.evaluation.scores import headlines, score
 
 Interval = tuple[float, float]
-
-
-def resampled_scores(predictions: Predictions, seed: int = 0) -> dict[str, np.ndarray]:
-    """The headline scores of bootstrap samples. Predictions of the same length and seed get the same samples.
-
-    A sample is a count for each image, so that each class is sorted once, not once a sample.
-    """
-    truth, decisions, rows = predictions.truth, predictions.decisions, len(predictions)
-    repeats = int(np.clip(2e7 // truth.size, 100, 1000))
-    weights = np.random.default_rng(seed).multinomial(rows, np.full(rows, 1 / rows), repeats).astype(np.float32)
-    per_image = {
-        "accuracy": (decisions == truth).all(axis=1),
-        "log_loss": predictions.labels.log_losses(predictions.probabilities, truth),
-        "f1_samples": f1_per_image(decisions, truth),
-    }
-    samples = {name: weights @ values.astype(np.float32) / rows for name, values in per_image.items()}
-    supports = weights @ truth
-    f1 = 2 * (weights @ (truth & decisions)) / np.maximum(supports + weights @ decisions, 1)
-    samples["f1_macro"] = _mean_where(f1, supports > 0)
-    pairs = supports * (rows - supports)
-    ordered = [_ordered_pairs(*column, weights) for column in zip(predictions.probabilities.T, truth.T, strict=True)]
-    samples["auc"] = _mean_where(np.stack(ordered, axis=1) / np.maximum(pairs, 1), pairs > 0)
-    return samples
-
-
-def interval(samples: np.ndarray) -> Interval:
-    """The central 95% of resampled scores."""
-    low, high = np.nanpercentile(samples, [2.5, 97.5])
-    return float(low), float(high)
+TAIL = 0.025
+LEAST_GROUPS = 3
+# A sample may lack the rare group on which a model fails, so each end allows for this much of one more group at that
+# extreme. For a share of single images, 1 would give about Clopper and Pearson's interval, which is wider than needed.
+UNSEEN_GROUP = 0.6
+# The standard error of an estimated shortfall, as a share of it.
+SHORTFALL_DOUBT = 0.25
 
 
 def score_with_uncertainty(predictions: Predictions) -> dict[str, Any]:
-    """`score`, the number of images, 95% `intervals`, and with several folds their scores and spread."""
-    scores = score(predictions)
-    samples = resampled_scores(predictions)
-    scores["images"] = len(predictions)
-    scores["intervals"] = {name: interval(samples[name]) for name in headlines(scores)}
-    # Resampling a set with no mistakes finds none, and would claim certainty. Wilson's interval does not.
-    right = round(scores["accuracy"] * len(predictions))
-    scores["intervals"]["accuracy"] = tuple(
-        map(float, binomtest(right, len(predictions)).proportion_ci(method="wilson"))
-    )
+    """`score`, the number of `images` and 95% `intervals`; where they apply, `groups`, `folds` and `unseen_groups`."""
+    scores = _with_intervals(predictions)
+    if predictions.trained_groups is not None and predictions.trained_groups.any():
+        unseen = np.flatnonzero(~predictions.trained_groups)
+        scores["images_in_trained_groups"] = len(predictions) - len(unseen)
+        scores["unseen_groups"] = _with_intervals(predictions.take(unseen)) if len(unseen) else None
     if predictions.folds is not None and len(folds := np.unique(predictions.folds)) > 1:
         scores["folds"] = [headlines(score(predictions.take(np.flatnonzero(predictions.folds == k)))) for k in folds]
         scores["fold_std"] = {
@@ -61,16 +36,73 @@ def score_with_uncertainty(predictions: Predictions) -> dict[str, Any]:
     return scores
 
 
-def _ordered_pairs(probabilities: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each sample, the pairs of a positive and a negative that are in the right order; a tie counts half."""
-    negatives = np.flatnonzero(~truth)
-    negatives = negatives[np.argsort(probabilities[negatives])]
-    below = np.pad(weights[:, negatives].cumsum(axis=1), ((0, 0), (1, 0)))
-    first = np.searchsorted(probabilities[negatives], probabilities[truth], side="left")
-    last = np.searchsorted(probabilities[negatives], probabilities[truth], side="right")
-    return (weights[:, truth] * (below[:, first] + below[:, last])).sum(axis=1) / 2
+def intervals(predictions: Predictions) -> dict[str, Interval | None]:
+    """The 95% interval of each headline score that is defined, or None where the images are too few to give one."""
+    found = influences(predictions)
+    bounds = {name: _interval(each, is_share=name != "log_loss") for name, each in found.items()}
+    right = round(found["accuracy"].value * len(predictions))
+    low, high = map(float, stats.binomtest(right, len(predictions)).proportion_ci(method="wilson"))
+    if not predictions.has_groups:
+        bounds["accuracy"] = low, high
+    elif grouped := bounds["accuracy"]:  # Related images never say more than as many unrelated ones.
+        bounds["accuracy"] = min(low, grouped[0]), max(high, grouped[1])
+    return bounds
 
 
-def _mean_where(values: np.ndarray, defined: np.ndarray) -> np.ndarray:
-    counts = defined.sum(axis=1)
-    return np.where(counts > 0, (values * defined).sum(axis=1) / np.maximum(counts, 1), np.nan)
+def noise_margins(first: Predictions, second: Predictions) -> dict[str, float | None]:
+    """For two models on the same images and groups: the difference in each score that luck passes one time in 20."""
+    before, after = influences(first), influences(second)
+    return {name: _margin(before[name], after[name]) for name in before}
+
+
+def _with_intervals(predictions: Predictions) -> dict[str, Any]:
+    scores = {**score(predictions), "images": len(predictions)}
+    if predictions.has_groups:
+        scores["groups"] = int(predictions.group_numbers.max()) + 1
+    # The scores are summed in another order and precision, and must not fall outside by a rounding error.
+    scores["intervals"] = {
+        name: bounds and (min(bounds[0], scores[name]), max(bounds[1], scores[name]))
+        for name, bounds in intervals(predictions).items()
+    }
+    return scores
+
+
+def _has_spread(influence: Influence) -> bool:
+    return len(influence.shares) >= LEAST_GROUPS and influence.shares.max() < 1
+
+
+def _interval(influence: Influence, *, is_share: bool) -> Interval | None:
+    """Each end is a quantile of the beta distribution, or for a loss the gamma, with the score's mean and variance."""
+    if not _has_spread(influence):
+        return None
+    variance = float(np.square(influence.errors).sum())
+
+    def end(shift: float, step: float, quantile: float) -> float:
+        mean = influence.value + shift + UNSEEN_GROUP * step
+        spread = variance + (SHORTFALL_DOUBT * shift) ** 2 + UNSEEN_GROUP * step**2
+        if mean <= 0 or not spread or (is_share and mean >= 1):
+            return float(np.clip(mean, 0, 1 if is_share else None))
+        if not is_share:
+            return float(stats.gamma.ppf(quantile, mean**2 / spread, scale=spread / mean))
+        size = mean * (1 - mean) / spread
+        return float(stats.beta.ppf(quantile, mean * size, (1 - mean) * size))
+
+    return end(0, -_typical(influence.falls), TAIL), end(influence.shortfall, _typical(influence.rises), 1 - TAIL)
+
+
+def _typical(steps: np.ndarray) -> float:
+    """The mean step, with each counted by the variance that it could add. So those of a rare class prevail."""
+    return float((steps**3).sum() / (steps**2).sum()) if steps.any() else 0.0
+
+
+def _margin(before: Influence, after: Influence) -> float | None:
+    """Student's, with Satterthwaite's degrees of freedom: few, if few groups carry the score or tell the two apart."""
+    if not _has_spread(before):
+        return None
+    squares, weights = np.square(after.errors - before.errors), np.square(before.shares)
+    freedom = max(weights.sum() ** 2 / np.square(weights).sum() - 1, 1)
+    if unevenness := np.square(squares - squares.mean()).sum():
+        freedom = min(freedom, 2 * squares.sum() ** 2 / unevenness)
+    # Groups may agree by luck, so one more is allowed for, which shows no difference.
+    unseen = _typical(before.shares) * (after.value - before.value)
+    return float(stats.t.ppf(1 - TAIL, freedom) * np.sqrt(squares.sum() + unseen**2))

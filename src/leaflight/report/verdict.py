@@ -13,14 +13,20 @@ GOOD_TRAINING_ACCURACY = 0.85
 
 def verdict(scores: dict[str, Any], validation: Predictions) -> list[str]:
     """How good the model is, its weakest class, and whether it over- or underfits."""
-    low, high = scores["intervals"]["accuracy"]
+    low, high = scores["intervals"]["accuracy"] or (0, 1)
     guess = np.unique(validation.truth, axis=0, return_counts=True)[1].max() / len(validation)
     right = "is right" if validation.labels.exclusive else "gets every label right"
+    images = f"{len(validation):,} images that it was not trained on"
+    if "unseen_groups" in scores:
+        images = f"the {len(validation):,} validation images"
+    elif "groups" in scores:
+        images = f"{counted(scores)} that it was not trained on"
     sentences = [
-        f"On {len(validation):,} images that it was not trained on, the model {right} {scores['accuracy']:.1%} of the "
-        f"time (95% interval {low:.1%} to {high:.1%}). Always giving the commonest answer would score {guess:.1%}"
+        f"On {images}, the model {right} {scores['accuracy']:.1%} of the "
+        f"time ({_accuracy_interval(scores)}). Always giving the commonest answer would score {guess:.1%}"
         + (", so the model is not clearly better than that." if low <= guess else ".")
     ]
+    sentences += group_sentences(scores)
     present = {name: row for name, row in scores["per_class"].items() if row["support"]}
     if present and (row := present[weakest := min(present, key=lambda name: present[name]["f1"])])["f1"] < 1:
         sentences.append(
@@ -41,6 +47,34 @@ def verdict(scores: dict[str, Any], validation: Predictions) -> list[str]:
     return [*sentences, f"On training images it scores {trained:.1%}, {advice}."]
 
 
+def group_sentences(scores: dict[str, Any]) -> list[str]:
+    """For the validation and the test images: how many share a group with training images, and what the rest score."""
+    sentences = []
+    for part, found in (("validation", scores), ("test", scores.get("test", {}))):
+        if "unseen_groups" in found:
+            sentences.append(trained_groups_sentence(found, f"{part} images"))
+        if unseen := found.get("unseen_groups"):
+            sentences[-1] += (
+                f" On unseen groups ({counted(unseen)}), accuracy is {unseen['accuracy']:.1%} "
+                f"({_accuracy_interval(unseen)})."
+            )
+    return sentences
+
+
+def trained_groups_sentence(scores: dict[str, Any], images: str = "images") -> str:
+    """Say that a split which the data gave has mixed groups."""
+    mixed, total = scores["images_in_trained_groups"], scores["images"]
+    return f"{mixed:,} of the {total:,} {images} share a group with training images, which can flatter the scores." + (
+        "" if scores["unseen_groups"] else " There are no unseen groups to score."
+    )
+
+
+def counted(scores: dict[str, Any]) -> str:
+    """How many images were scored, and in how many groups if some are related."""
+    images, groups = f"{scores['images']:,} image{'s' * (scores['images'] != 1)}", scores.get("groups")
+    return f"{images} in {groups:,} group{'s' * (groups != 1)}" if groups else images
+
+
 def kept_sentence(scores: dict[str, Any]) -> str:
     """Which epoch's weights the run kept, and why."""
     best, trained = scores["best_epoch"], scores["epochs"]
@@ -48,3 +82,8 @@ def kept_sentence(scores: dict[str, Any]) -> str:
         return f"Kept epoch {best} of {trained}, the best by {scores['monitor']}."
     each = ", ".join(f"{kept} of {count}" for kept, count in zip(best, trained, strict=True))
     return f"The folds kept epochs {each}, the best by {scores['monitor']}."
+
+
+def _accuracy_interval(scores: dict[str, Any]) -> str:
+    bounds = scores["intervals"]["accuracy"]
+    return "95% interval {:.1%} to {:.1%}".format(*bounds) if bounds else "too few groups for an interval"

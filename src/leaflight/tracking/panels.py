@@ -68,9 +68,18 @@ def table(columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> wandb.Table:
 
 
 def score_panels(scores: dict[str, Any]) -> dict[str, Any]:
-    """The headline numbers, of the test images too if there are any."""
+    """The headline numbers and their intervals, of the test images and of unseen groups too if there are any."""
     parts = {"final": scores, "final_test": scores.get("test", {})}
-    return {f"{part}/{name}": value for part, found in parts.items() for name, value in headlines(found).items()}
+    parts |= {f"{part}_unseen_groups": found.get("unseen_groups") or {} for part, found in parts.items()}
+    panels: dict[str, Any] = {}
+    for part, found in parts.items():
+        counts = {name: found[name] for name in ("groups", "images_in_trained_groups") if name in found}
+        panels |= {f"{part}/{name}": value for name, value in (headlines(found) | counts).items()}
+        for name, bounds in found.get("intervals", {}).items():
+            panels |= (
+                {f"{part}_interval/{name}_low": bounds[0], f"{part}_interval/{name}_high": bounds[1]} if bounds else {}
+            )
+    return panels
 
 
 def class_panels(predictions: Predictions, per_class: dict[str, dict[str, Any]]) -> dict[str, Any]:
