@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
@@ -14,6 +14,8 @@ if TYPE_CHECKING:  # Reading a layout needs no torch, which takes seconds to imp
 
 Task = Literal["binary", "multiclass", "multilabel"]
 SEPARATOR = "|"
+# What is left of label smoothing in the probabilities of an image that a model is sure of.
+SMOOTHING_LEFT = 0.005
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,18 @@ class LabelSpace:
         task: `"binary"`, `"multiclass"` or `"multilabel"`.
         classes: The class names, in the order of the columns.
         allow_empty: Whether a multilabel prediction may have no label, as some training image had none.
+        smoothing: The share of each target that a model's training spread evenly.
+        prior_shift: For each class, how far its training's sampler raised the logit of that class's share of the rows.
+        correction: The part of that shift which is taken off the model's logits. A network that has learnt the
+            repeated images by heart shows less than all of it.
     """
 
     task: Task
     classes: tuple[str, ...]
     allow_empty: bool = False
+    smoothing: float = field(default=0.0, compare=False)
+    prior_shift: tuple[float, ...] = field(default=(), compare=False)
+    correction: float = field(default=1.0, compare=False)
 
     def __post_init__(self) -> None:
         if self.task not in get_args(Task):
@@ -105,6 +114,20 @@ class LabelSpace:
         """Probabilities, in float32 at least: ties in half precision spoil ROC curves."""
         logits = logits.float() if logits.element_size() < 4 else logits
         return logits.softmax(dim=1) if self.exclusive else logits.sigmoid()
+
+    def corrected(self, logits: "Tensor") -> "Tensor":
+        """Logits for classes that are as common as in the data, and not as a sampler made them."""
+        return logits - self.correction * logits.new_tensor(self.prior_shift) if self.prior_shift else logits
+
+    @property
+    def unsmoothing_temperature(self) -> float:
+        """The temperature that lifts the cap which smoothing puts on probabilities. Without smoothing it is 1."""
+        if self.smoothing <= SMOOTHING_LEFT:
+            return 1.0
+        outcomes = len(self.classes) if self.exclusive else 2
+        # Smoothed targets ask for this gap between the right logit and the others.
+        asked, wanted = (np.log1p(outcomes * (1 - share) / share) for share in (self.smoothing, SMOOTHING_LEFT))
+        return float(asked / wanted)
 
     def logits(self, probabilities: "Tensor") -> "Tensor":
         """Finite logits that `activate` turns back into these probabilities."""

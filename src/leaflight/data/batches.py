@@ -101,6 +101,11 @@ class EpochOrder(data.DistributedSampler[int]):
         self.targets, self.choose, self.seed, self.epoch = targets, sampler, seed, 0
         super().__init__(self._rows(), num_replicas=processes, rank=rank, seed=seed)  # type: ignore[arg-type]
 
+    @property
+    def first_targets(self) -> np.ndarray:
+        """The classes of the first epoch's rows, on all processes together."""
+        return self.targets[np.asarray(self.dataset)]
+
     def __iter__(self) -> Iterator[int]:
         return iter(np.resize(self._rows(), self.total_size)[self.rank :: self.num_replicas].tolist())
 

@@ -52,6 +52,12 @@ def first_epoch(batches: Batches, labels: LabelSpace, sampler: Any, options: dic
     return batches.blends.take(rows) if isinstance(batches, BlendedBatches) else Blends.of_real(rows)
 
 
+def prior_shift(labels: LabelSpace, real: np.ndarray, drawn: np.ndarray) -> tuple[float, ...]:
+    """How far each class's prior logit is raised by training on the drawn targets; empty if they are the real ones."""
+    before, after = (labels.prior_logits(targets.sum(axis=0), len(targets)) for targets in (real, drawn))
+    return tuple((after - before).round(4).tolist()) if (after != before).any() else ()
+
+
 def _create(sampler: Any, batches: Batches, options: dict[str, Any]) -> Any:
     if isinstance(sampler, str):
         return None if sampler == "none" else plugins.create(plugins.SAMPLERS, sampler, **options)

@@ -45,7 +45,7 @@ class ImageClassifier(BuiltOnce):
         loss: `cross_entropy` (the default), `focal` or `asymmetric`.
         class_weights: A weight for each class, or `balanced`.
         label_smoothing: The share of each target that is spread evenly: 0.1 for `small_cnn` in a multiclass task,
-            else none.
+            else none. The temperature undoes it in the probabilities.
         centre_pixels: Subtract each pixel's mean over the training rows, in place of the backbone's normalisation.
         bfloat16: Run the backbone in bfloat16. By default it does where the hardware is fast at that, unless the
             Trainer has a half or double precision of its own.

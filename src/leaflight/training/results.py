@@ -1,6 +1,5 @@
 """Turn the outcomes of a run's models into its results: calibration, scores, the submission and the report."""
 
-import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +11,15 @@ import torch
 from leaflight import runs
 from leaflight.evaluation.calibration import Calibration, cross_fit
 from leaflight.evaluation.predictions import Mistake, Predictions
+from leaflight.evaluation.run_files import write_scores
 from leaflight.evaluation.scores import headlines, own_scores, score
 from leaflight.evaluation.submission import fill_submission
 from leaflight.evaluation.uncertainty import score_with_uncertainty
 from leaflight.inference.mistakes import Picture, worst_mistakes
+from leaflight.labels import LabelSpace
 from leaflight.models import checkpoint as stored
 from leaflight.models.classifier import ImageClassifier
+from leaflight.models.migrations import RECORD_KEY
 from leaflight.report.run import write_run_report
 from leaflight.spreadsheet import write_csv
 from leaflight.storage import write_text
@@ -59,6 +61,7 @@ def finish_run(out: Path, outcomes: list[Outcome], model: ImageClassifier, *, wr
     wanted = {"temperature": model.recipe.calibrate, "thresholds": model.recipe.tune_thresholds}
     # Each row is scored with a calibration that was fitted on other rows.
     calibration, validation = Calibration.fit(raw, **wanted), cross_fit(raw, **wanted)
+    model.data_spec = replace(model.data_spec, labels=_calibrated_labels(model.labels, calibration))
     model.temperature.fill_(calibration.temperature)
     model.thresholds.copy_(torch.from_numpy(calibration.thresholds.astype(np.float32)))
 
@@ -77,8 +80,7 @@ def finish_run(out: Path, outcomes: list[Outcome], model: ImageClassifier, *, wr
     summary = outcomes[0].summary
     for outcome in outcomes:
         _complete_checkpoint(outcome, calibration)
-    write_csv(validation.to_frame(), out / runs.VALIDATION)
-    write_text(out / runs.METRICS, json.dumps(scores, indent=2, ensure_ascii=False))
+    write_scores(out, scores, validation)
     if submitted := _ensemble([outcome.submitted for outcome in outcomes], calibration):
         # Not through `write_csv`: a competition wants its ids exactly as it gave them.
         submission = fill_submission(summary.sample_submission, submitted)
@@ -106,6 +108,11 @@ def _ensemble(raw: list[Predictions | None], calibration: Calibration) -> Predic
     return replace(members[0], probabilities=probabilities, decisions=decisions, folds=None)
 
 
+def _calibrated_labels(labels: LabelSpace, calibration: Calibration) -> LabelSpace:
+    """Every fold gets the one correction, as it gets the one temperature."""
+    return replace(labels, prior_shift=calibration.labels.prior_shift, correction=calibration.labels.correction)
+
+
 def _pictures(outcomes: list[Outcome]) -> dict[int, Picture]:
     starts = np.cumsum([0, *(len(outcome.validation) for outcome in outcomes)]).tolist()
     return {
@@ -118,6 +125,9 @@ def _pictures(outcomes: list[Outcome]) -> dict[int, Picture]:
 def _complete_checkpoint(outcome: Outcome, calibration: Calibration) -> None:
     checkpoint = stored.read(path := outcome.folder / runs.MODEL)
     checkpoint[stored.KEY]["probes"] = outcome.probes
+    record = stored.Record.of(checkpoint)
+    spec = replace(record.spec, labels=_calibrated_labels(record.spec.labels, calibration))
+    checkpoint["state_dict"][RECORD_KEY] = replace(record, spec=spec).to_tensor()
     checkpoint["state_dict"]["temperature"] = torch.tensor(calibration.temperature)
     checkpoint["state_dict"]["thresholds"] = torch.from_numpy(calibration.thresholds).float()
     stored.write(checkpoint, path)

@@ -5,6 +5,7 @@ from typing import Any
 from lightning import Callback, LightningModule
 from lightning.pytorch.loggers import WandbLogger
 
+from leaflight.models.callbacks.distortions import UndoDistortions
 from leaflight.models.callbacks.own_inputs import OwnInputs
 from leaflight.models.callbacks.rate_finder import SuggestFromDescent
 from leaflight.models.callbacks.scores import EpochScores
@@ -16,7 +17,7 @@ def attach_callbacks(trainer: Any, model: LightningModule, of_recipe: list[Callb
 
     `configure_callbacks` cannot list them: Lightning calls it before the data is set up, when there is no recipe yet.
     """
-    wanted = [OwnInputs(), EpochScores(), SuggestFromDescent(), *of_recipe]
+    wanted = [OwnInputs(), UndoDistortions(), EpochScores(), SuggestFromDescent(), *of_recipe]
     if any(isinstance(logger, WandbLogger) for logger in trainer.loggers):
         wanted.append(Dashboard())
     added = [new for new in wanted if not any(isinstance(old, type(new)) for old in trainer.callbacks)]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from lightning import Trainer
 from torch import Tensor, nn
@@ -15,6 +16,7 @@ from leaflight.errors import LeaflightError
 from leaflight.evaluation.calibration import calibrated_log_loss
 from leaflight.evaluation.predictions import Predictions
 from leaflight.evaluation.scores import headlines, own_scores, score
+from leaflight.models.callbacks.distortions import fit_to_epoch
 from leaflight.models.callbacks.step_hooks import StepHooks
 
 
@@ -73,10 +75,14 @@ class EpochScores(StepHooks):
             columns = zip(*self._steps.pop((stage, number)), strict=True)
             rows = _distinct_rows(loaders[number] if isinstance(loaders, list | tuple) else loaders)
             logits, targets, losses = (gather_rows(torch.cat(column), trainer.strategy)[:rows] for column in columns)
-            predictions = _predictions(model, logits, targets, losses)
+            _require_finite(logits, losses)
+            truth = model.labels.truth(targets.numpy())
+            if not number:
+                fit_to_epoch(trainer, model, logits, truth)
+            predictions = _predictions(model, logits, truth, is_sampled=stage == "train")
             scores = {"loss": float(losses.mean()), **headlines(score(predictions))}
             if stage == "val":
-                scores["calibrated_log_loss"] = calibrated_log_loss(model.labels, logits, predictions.truth)
+                scores["calibrated_log_loss"] = calibrated_log_loss(model.labels, logits, truth)
                 model.last_validation = model.last_validation if number else predictions
             scores |= own_scores(model.configure_metrics(), predictions)
             # A validation score that the user's own step logs stands.
@@ -95,13 +101,17 @@ def _distinct_rows(loader: Any) -> int | None:
     return len(sampler.dataset) if isinstance(sampler, DistributedSampler) else None  # type: ignore[arg-type]
 
 
-def _predictions(model: Any, logits: Tensor, targets: Tensor, losses: Tensor) -> Predictions:
+def _require_finite(logits: Tensor, losses: Tensor) -> None:
     if not (losses.isfinite().all() and logits.isfinite().all()):
         raise LeaflightError(
             "The loss is not finite. Lower --model.lr or --optimizer.lr, "
             "or try --trainer.gradient_clip_val 1 or --trainer.precision 32."
         )
-    labels = model.labels
-    probabilities = labels.activate(logits / model.temperature.float().cpu()).numpy()
+
+
+def _predictions(model: Any, logits: Tensor, truth: np.ndarray, *, is_sampled: bool) -> Predictions:
+    """The final probabilities. Rows that a sampler drew need no correction for it."""
+    labels, logits = model.labels, logits / model.temperature.float().cpu()
+    probabilities = labels.activate(logits if is_sampled else labels.corrected(logits)).numpy()
     decisions = labels.decide(probabilities, model.thresholds.float().cpu().numpy())
-    return Predictions(labels, [""] * len(logits), probabilities, decisions, labels.truth(targets.numpy()))
+    return Predictions(labels, [""] * len(logits), probabilities, decisions, truth)
