@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-import torch
 
 LEAF_SIZE = 512
 
@@ -19,15 +18,24 @@ def near_pairs(vectors: np.ndarray, owners: np.ndarray, count: int, trees: int) 
     for _ in range(trees if total > LEAF_SIZE else 1):
         keys = [found]
         for rows in _leaves(vectors, np.arange(total), random):
-            leaf, own = torch.from_numpy(vectors[rows].astype(np.float32)), torch.from_numpy(owners[rows])
-            distances = torch.addmm(leaf.square().sum(dim=1), leaf, leaf.T, alpha=-2)
-            distances.masked_fill_(own[:, None] == own, torch.inf)
-            nearest = rows[distances.topk(min(count, len(rows)), largest=False, sorted=False).indices.numpy()]
+            nearest = rows[_nearest(vectors[rows].astype(np.float32), owners[rows], count)]
             pairs = np.minimum(rows[:, None], nearest) * total + np.maximum(rows[:, None], nearest)
             keys.append(pairs[owners[nearest] != owners[rows, None]])
         found = np.sort(np.concatenate(keys))
         found = found[np.diff(found, prepend=-1) > 0]
     return np.column_stack(np.divmod(found, max(total, 1)))
+
+
+def _nearest(leaf: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
+    """The positions of each vector's nearest. For so few, taking the least again and again beats a partition."""
+    closeness = leaf @ leaf.T.copy()
+    closeness -= np.square(leaf).sum(axis=1) / 2
+    closeness[owners[:, None] == owners] = -np.inf
+    nearest = np.empty((len(leaf), count), dtype=np.intp)
+    for place in range(count if len(leaf) else 0):
+        nearest[:, place] = closeness.argmax(axis=1)
+        closeness[np.arange(len(leaf)), nearest[:, place]] = -np.inf
+    return nearest
 
 
 def _leaves(vectors: np.ndarray, rows: np.ndarray, random: np.random.Generator) -> Iterator[np.ndarray]:
