@@ -34,7 +34,9 @@ def label_counts(targets: np.ndarray, groups: np.ndarray) -> sparse.csr_array:
     rows, labels = np.divmod(np.flatnonzero(targets), class_count)
     bare_rows = np.flatnonzero(np.bincount(rows, minlength=len(targets)) == 0)
     rows, labels = np.append(rows, bare_rows), np.append(labels, np.full(len(bare_rows), class_count))
-    return sparse.csr_array((np.ones(len(rows), dtype=int), (groups[rows], labels)))
+    counts = sparse.csr_array((np.ones(len(rows), dtype=int), (groups[rows], labels)))
+    counts.sum_duplicates()  # SciPy 1.13.0 does not do so by itself.
+    return counts
 
 
 def confined(targets: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, float]:
