@@ -86,11 +86,15 @@ class Kinship:
 
     def describe(self, held_out: dict[str, HeldOutGroups], left_out: Sequence[str]) -> list[str]:
         """What was found, and what came of it."""
-        found = [f"{self.named.max() + 1:,} by {self.grouping.description}"] if self.grouping else []
-        if len(sizes := (sizes := np.bincount(self.relatives.scenes))[sizes > 1]):
-            found.append(f"{len(sizes):,} of copies or frames, with {sizes.sum():,} images")
+        sources = {f"by {self.grouping.description}": self.named} if self.grouping else {}
+        found = [
+            f"{(sizes > 1).sum():,} {source}, with {sizes[sizes > 1].sum():,} images"
+            for source, groups in (sources | {"of copies or frames": self.relatives.scenes}).items()
+            if (sizes := np.bincount(groups)).max() > 1
+        ]
         lines = [f"Groups:  {'; '.join(found) or 'none found'}"]
-        if (largest := np.bincount(self.relatives.lookalikes).max()) > max(len(self.ids) / 2, sizes.max(initial=1)):
+        largest, kept = (np.bincount(groups).max() for groups in (self.relatives.lookalikes, self.groups))
+        if largest > max(len(self.ids) / 2, kept):
             lines.append(f"{largest:,} images show nearly the same view, which is too many to keep on one side.")
         if left_out:
             lines.append(f"Left out {len(left_out):,} training copies of held-out images: {some(left_out, 3)}.")

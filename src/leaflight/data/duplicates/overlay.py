@@ -15,7 +15,7 @@ LEAST_PATCH_SHARE = 0.12
 # Correlations that a share of the patches must reach. Wafers from one ingot, for one, pass only as a scene.
 SCENE = {0.75: 0.6}
 COPY = {0.9: 0.45, 0.5: 0.85}
-OUTLINE = {0.75: 0.7, 0.5: 0.85}
+OUTLINE = {0.85: 0.3, 0.75: 0.7, 0.5: 0.85}
 # Where the shapes and colours are known to agree.
 ALIGNED_COPY = {0.75: 0.5}
 # A camera that takes a second picture moves by less than this, as a turn in radians or as a zoom.
