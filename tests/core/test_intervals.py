@@ -18,6 +18,7 @@ from leaflight.evaluation.scores import headlines, score
 from leaflight.evaluation.uncertainty import intervals, noise_margins, score_with_uncertainty
 from leaflight.report.run import write_run_report
 from leaflight.tracking.panels import score_panels
+from tests.fake_data import save
 
 HARD_CASES = [
     *("20 patients of 10", "20 patients, all right or all wrong", "20 patients of unequal sizes", "5 patients of 40"),
@@ -128,6 +129,12 @@ def test_groups_that_were_trained_on_are_counted_and_the_rest_scored(tmp_path, c
     assert "not trained on" not in report
 
 
+def test_an_ensemble_was_trained_on_the_groups_of_all_its_folds():
+    found = drawn(PATIENTS)
+    folds = [replace(found, trained_groups=found.groups == fold) for fold in range(2)]
+    assert score_with_uncertainty(found.blend(folds))["images_in_trained_groups"] == 20
+
+
 def test_it_is_said_when_no_group_is_unseen(tmp_path):
     found = replace(drawn(PATIENTS), trained_groups=np.ones(200, bool))
     assert score_with_uncertainty(found)["unseen_groups"] is None
@@ -172,3 +179,24 @@ def test_no_image_is_calibrated_with_the_truth_of_its_group():
     )
     same = (first.probabilities == second.probabilities).all(axis=1)
     assert same[own].all() and not same.all()
+
+
+def test_a_run_its_validation_and_baselines_all_score_by_patient(cli, tmp_path, capsys):
+    """The data's own split shares 8 of the validation set's 12 patients with training."""
+    random, data = np.random.default_rng(0), tmp_path / "data"
+    rows = [("train", patient, shot) for patient in range(20) for shot in range(3)]
+    rows += [("val", patient, shot) for patient in range(12, 24) for shot in (3, 4)]
+    for _, patient, shot in rows:
+        save(data / f"{patient}x{shot}.png", [patient % 2], random)
+    table = [(f"{patient}x{shot}.png", "ab"[patient % 2], f"P{patient}", part) for part, patient, shot in rows]
+    pd.DataFrame(table, columns=["image", "label", "patient_id", "split"]).to_csv(data / "labels.csv", index=False)
+    cli("fit", data, "--out", tmp_path / "run", "--trainer.max_epochs", 1)
+    assert "16 of the 24 images share a group" in capsys.readouterr().out
+    cli("validate", data, "--ckpt_path", tmp_path / "run", "--out", tmp_path / "scores.json")
+    cli("baseline", data, "--out", tmp_path / "baselines")
+    for path in ("run/metrics.json", "scores.json", "baselines/majority/metrics.json"):
+        scores = json.loads((tmp_path / path).read_text())
+        assert (scores["groups"], scores["images_in_trained_groups"], scores["unseen_groups"]["groups"]) == (12, 16, 4)
+    assert "unseen_groups_accuracy" in pd.read_csv(tmp_path / "baselines" / "baselines.csv")
+    compared = leaflight.compare(tmp_path / "run", tmp_path / "baselines" / "majority")
+    assert compared.iloc[:, 1]["groups shared with the first"] == "12"

@@ -1,7 +1,7 @@
 """What a model said about a list of images."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +66,19 @@ class Predictions:
         columns = ([getattr(part, name) for part in parts] for name in _ARRAYS)
         arrays = (None if any(each is None for each in column) else np.concatenate(column) for column in columns)
         return cls(parts[0].labels, [image_id for part in parts for image_id in part.ids], *arrays)  # type: ignore[arg-type]
+
+    @staticmethod
+    def blend(members: Sequence["Predictions"], thresholds: np.ndarray | float = 0.5) -> "Predictions":
+        """Several models' predictions of the same images as their ensemble's, which knows every group that they do."""
+        first, trained = members[0], [each.trained_groups for each in members if each.trained_groups is not None]
+        probabilities = np.mean([each.probabilities for each in members], axis=0)
+        return replace(
+            first,
+            probabilities=probabilities,
+            decisions=first.labels.decide(probabilities, thresholds),
+            folds=None,
+            trained_groups=np.any(trained, axis=0) if trained else None,
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """A table of `id`, then `fold` and `truth` where known, `prediction` and `prob_<class>`."""

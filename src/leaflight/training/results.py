@@ -101,11 +101,7 @@ def finish_run(out: Path, outcomes: list[Outcome], model: ImageClassifier, *, wr
 def _ensemble(raw: list[Predictions | None], calibration: Calibration) -> Predictions | None:
     """The mean of the models' calibrated probabilities, as `Predictor` takes it."""
     members = [calibration.apply(each) for each in raw if each]
-    if not members:
-        return None
-    probabilities = np.mean([member.probabilities for member in members], axis=0)
-    decisions = members[0].labels.decide(probabilities, calibration.thresholds)
-    return replace(members[0], probabilities=probabilities, decisions=decisions, folds=None)
+    return Predictions.blend(members, calibration.thresholds) if members else None
 
 
 def _calibrated_labels(labels: LabelSpace, calibration: Calibration) -> LabelSpace:

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,7 @@ class Baselines:
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each baseline, with its validation scores, then its training and test `ranked_by`."""
+        """A row for each baseline, with its validation scores, then its `ranked_by` on the other parts."""
         return pd.DataFrame(
             {
                 "baseline": name,
@@ -62,6 +62,11 @@ class Baselines:
                     f"{part}_{self.ranked_by}": result.scores[part][self.ranked_by]
                     for part in ("train", "test")
                     if part in result.scores
+                },
+                **{
+                    f"{prefix}unseen_groups_{self.ranked_by}": (scores["unseen_groups"] or {}).get(self.ranked_by)
+                    for prefix, scores in (("", result.scores), ("test_", result.scores.get("test", {})))
+                    if "unseen_groups" in scores
                 },
             }
             for name, result in self.results.items()
@@ -136,7 +141,7 @@ class _Split:
         return {kind: values[rows] for kind, values in described[main].items()}
 
     def _predict(self, predict: estimators.Predict, features: dict[str, np.ndarray]) -> dict[str, Predictions]:
-        return {
+        found = {
             name: Predictions(
                 self.labels,
                 images.manifest.ids,
@@ -146,6 +151,8 @@ class _Split:
             )
             for name, images in self.parts.items()
         }
+        groups = self.data.parts.groups
+        return {name: groups[name].onto(each) if name in groups else each for name, each in found.items()}
 
 
 def _conclude(of_folds: list[dict[str, Predictions]]) -> Baseline:
@@ -157,7 +164,6 @@ def _conclude(of_folds: list[dict[str, Predictions]]) -> Baseline:
     if "test" in first:
         test = first["test"]
         if len(of_folds) > 1:  # The folds predict together, as a network's do.
-            probabilities = np.mean([fold["test"].probabilities for fold in of_folds], axis=0)
-            test = replace(test, probabilities=probabilities, decisions=test.labels.decide(probabilities))
+            test = Predictions.blend([fold["test"] for fold in of_folds])
         scores["test"] = score_with_uncertainty(test)
     return Baseline(scores, validation)
