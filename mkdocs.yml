@@ -21,6 +21,7 @@ nav:
   - Quick start: index.md
   - Data:
       - Layouts and tables: data.md
+      - Formats of labels: formats.md
       - Images and the cache: images.md
       - Exploring: explore.md
       - Baselines: baselines.md
@@ -37,6 +38,7 @@ nav:
   - Extending:
       - Subclassing: subclassing.md
       - Plugins: plugins.md
+      - Layout readers: readers.md
   - Reference:
       - Command line: cli.md
       - API: api.md

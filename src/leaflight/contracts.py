@@ -1,6 +1,7 @@
 """Checks that an installed plugin keeps its side of the protocol. Call them from the plugin's own tests."""
 
 import copy
+import json
 import pickle
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -11,12 +12,14 @@ from typing import Any, get_args
 import numpy as np
 import torch
 from lightning import Trainer
+from PIL import Image
 
 from leaflight import runs
 from leaflight.data.batches import Batches, as_tensor
+from leaflight.data.layouts import Layout, LayoutOptions, LayoutSpec, read_layout, read_unlabelled
 from leaflight.data.module import ImageDataModule
 from leaflight.data.sampling import resampled
-from leaflight.errors import LeaflightError
+from leaflight.errors import LeaflightError, some
 from leaflight.exporting import export
 from leaflight.inference.heatmaps import heat_maps
 from leaflight.inference.loading import load_classifier
@@ -102,6 +105,64 @@ def check_sampler(name: str, options: dict[str, Any] | None = None, *, tasks: Se
                 f"{name!r} must refuse a {task} task with a LeaflightError, or be listed as serving it."
             )
         _check_draws(name, options or {}, data)
+
+
+def check_layout(name: str, data: str | Path, **options: Any) -> Layout:
+    """Read a small data set in a reader's format, by its name and by default.
+
+    Args:
+        name: The plugin's name.
+        data: A folder in that format.
+        options: Any `LayoutOptions` that the data needs.
+
+    Returns:
+        What was read, for the plugin's tests to compare with what they wrote.
+
+    Raises:
+        LeaflightError: Naming the first rule that the reader breaks.
+    """
+    before = _stamps(Path(data))
+    with _rule(name, "read the data when it is chosen"):
+        layout = read_layout(data, LayoutOptions(layout=name, **options))
+        contents = _contents(layout)
+    with _rule(name, "write nothing inside the data"):
+        _require(_stamps(Path(data)) == before, "some files have changed")
+    with _rule(name, "name images that exist, each in one part"):
+        files = [image for rows in contents for _, image, _ in rows if isinstance(image, Path)]
+        _require(all(map(Path.is_file, files)), f"there is no {some(file for file in files if not file.is_file())}")
+        _require(len(set(files)) == len(files), "an image is listed twice")
+    with _rule(name, "read the same by default, and again from the stored spec"):
+        _require(_contents(read_layout(data, LayoutOptions(**options))) == contents, "the default result differs")
+        spec = LayoutSpec.from_plain(json.loads(json.dumps(layout.spec.to_plain())))
+        _require(
+            _contents(read_layout(data, LayoutOptions(table=options.get("table")), spec)) == contents,
+            "the second result differs",
+        )
+    with _rule(name, "give images to predict"):
+        _require(len(read_unlabelled(data)), "there are none")
+    with _rule(name, "leave other data alone"), tempfile.TemporaryDirectory() as folder:
+        for label in ("a", "b"):
+            Path(folder, label).mkdir()
+            Image.new("L", (8, 8)).save(Path(folder, label, f"{label}.png"))
+        for other in ("notes.txt", "settings.json", "page.xml"):
+            Path(folder, other).write_text("{}", encoding="ascii")
+        plain = read_layout(folder)
+        _require((plain.spec.reader, plain.notes) == ("folders", []), f"class folders gave {plain.notes or plain.spec}")
+    return layout
+
+
+def _stamps(data: Path) -> dict[Path, int]:
+    return {path: path.stat().st_mtime_ns for path in data.rglob("*")}
+
+
+def _contents(layout: Layout) -> list[list[tuple[str, Path | bytes, str]]]:
+    """The id, the file or pixels, and the labels of each image in each part."""
+    parts = []
+    for part in filter(None, (layout.train, layout.val, layout.test)):
+        images = [each.tobytes() if isinstance(each, np.ndarray) else each for each in part.sources]
+        labels = [""] * len(part) if part.targets is None else layout.labels.decode(part.targets)
+        parts.append(list(zip(part.ids, images, labels, strict=True)))
+    return parts
 
 
 def _check_draws(name: str, options: dict[str, Any], data: ImageDataModule) -> None:

@@ -40,7 +40,7 @@ def by_name(group: str) -> dict[str, list[EntryPoint]]:
 
 def is_built_in(entries: list[EntryPoint]) -> bool:
     """Whether leaflight itself provides a name."""
-    return "leaflight" in map(_package, entries)
+    return any(entry.module.startswith("leaflight.") for entry in entries)
 
 
 def described(entry: EntryPoint) -> str:

@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 
 from leaflight.data.layouts import limits
+from leaflight.data.layouts.text import decoded
 from leaflight.errors import LeaflightError
 from leaflight.spreadsheet import write_csv
-from tests.layouts.datasets_on_disk import labels_by_id, make, meaning, read
+from tests.layouts.datasets_on_disk import follow, labels_by_id, make, meaning, read
 
 LABELS = {"a.jpg": "blé", "b.jpg": "golden retriever", "é.jpg": "œillet", "d.jpg": "blé"}
 FRAME = pd.DataFrame({"image": list(LABELS), "label": list(LABELS.values())})
@@ -181,3 +182,30 @@ def test_a_sheet_with_one_far_cell_is_refused_before_it_is_read(root, monkeypatc
     monkeypatch.setattr(limits, "TABLE_CELLS", 28 * 40 - 1)
     with pytest.raises(LeaflightError, match="too large"):
         read(root)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "classes"),
+    [
+        ("cp1251", ["здоровый", "больной"]),
+        ("gbk", ["白菜", "萝卜"]),
+        ("shift_jis", ["すずめ", "カラス"]),
+        ("cp1252", ["pêche", "pomme"]),
+        ("cp1252", ["Rübe", "Kohl"]),
+        ("utf-8", ["pêche", "白菜"]),
+        ("utf-16", ["здоровый", "pomme"]),
+    ],
+)
+@pytest.mark.parametrize("plain_rows", [0, 30_000])
+def test_encodings_are_told_apart_however_late_the_evidence(encoding, classes, plain_rows):
+    text = "image,label\r\n" + "a.jpg,plain\r\n" * plain_rows + "".join(f"b.jpg,{name}\r\n" for name in classes)
+    assert decoded(text.encode(encoding)) == text
+
+
+def test_columns_aligned_with_spaces(tmp_path):
+    rows = [f"images/c{number}.png  {number % 3 / 3:<20} {('mono', 'poly')[number % 2]}" for number in range(6)]
+    make(tmp_path, *(row.split()[0] for row in rows), labels="\n".join(rows))
+    with pytest.raises(LeaflightError, match="'column 2' or 'column 3'") as refusal:
+        read(tmp_path)
+    layout = read(tmp_path, label_columns=follow(refusal, "label_columns"))
+    assert list(labels_by_id(layout).values()) == [row.split()[1] for row in rows]

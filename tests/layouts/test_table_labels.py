@@ -197,3 +197,36 @@ def test_measurements_are_not_classes(tmp_path):
     with pytest.raises(LeaflightError, match=r"a label of its own.*--data\.label_columns"):
         read(tmp_path)
     assert len(read(tmp_path, label_columns=["target"]).labels.classes) == 20
+
+
+def test_minus_one_without_any_zero_is_absent(table):
+    assert meaning(table(indicators(-1, 1))) == meaning(table(indicators(0, 1)))
+
+
+@pytest.mark.parametrize(
+    ("choice", "expected"), [("absent", ["p", "", "q", ""]), ("present", ["p|q", "p", "q", ""]), ("skip", ["q", ""])]
+)
+def test_uncertain_cells(table, choice, expected):
+    columns = {"Sex": list("FMMF"), "p": ["1.0", "-1.0", "", "0.0"], "q": ["-1.0", "", "1.0", ""]}
+    with pytest.raises(LeaflightError, match=r"rows 2, 3\).*--data\.uncertain_labels absent, present or skip"):
+        table(columns)
+    layout = table(columns, uncertain_labels=choice)
+    assert (labels(layout), layout.labels.task) == (expected, "multilabel")
+
+
+def test_uncertain_cells_in_one_column(table):
+    assert labels(table({"p": [1, -1, "", 0]}, uncertain_labels="present")) == list("1100")
+
+
+@pytest.mark.parametrize(("choice", "message"), [("skip", "is for columns of 0, 1 and -1"), ("yes", "must be one of")])
+def test_uncertain_labels_takes_effect_or_is_refused(table, choice, message):
+    with pytest.raises(LeaflightError, match=message):
+        table({"label": list("pq")}, uncertain_labels=choice)
+
+
+def test_a_group_is_never_offered_as_the_labels(table):
+    columns = {"lesion_id": list("aabbcc"), "dx": list("ppqqpp"), "dx_type": list("xyxyxy"), "sex": list("fffmmm")}
+    assert labels(table(columns)) == columns["dx"]
+    with pytest.raises(LeaflightError, match="several columns") as refusal:
+        table({"lesion_id": list("aabbcc"), "Art": list("ppqqpp"), "Ort": list("xyxyxy")})
+    assert "lesion_id" not in str(refusal.value)

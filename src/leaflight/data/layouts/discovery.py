@@ -50,7 +50,7 @@ class Discovery:
 
     def unread_ending(self, suffixes: tuple[str, ...]) -> list[str]:
         """The unread files whose names end so, in any case."""
-        return [name for name in self.unread if name.lower().endswith(suffixes)]
+        return sorted(name for name in self.unread if name.lower().endswith(suffixes))
 
     def path(self, name: str) -> Path:
         """Where a file that is not an image lies. One from an archive lies in the cache."""

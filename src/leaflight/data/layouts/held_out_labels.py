@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pandas as pd
+
 from leaflight.data.layouts.class_names import find_class_names
 from leaflight.data.layouts.classes import given_classes, renames
 from leaflight.data.layouts.discovery import Discovery
@@ -27,20 +29,34 @@ class HeldOutLabels:
         self._known = {*self._classes, *given_classes(found.options), *new_names, *new_names.values()}
 
     def parts(self, listings: list[Listing]) -> list[tuple[Split, Part]]:
-        """The held-out images that these tables name, and that have no label so far."""
+        """The held-out images that these tables name, and that have no label so far or get another."""
         added: list[tuple[Split, Part]] = []
         for listing in listings:
+            is_news = listing.is_held_out and self._relabels(listing)
             for split in ("val", "test"):
-                rows = zip(listing.parts, listing.files, strict=False)
-                wanted = [row for row, (part, file) in enumerate(rows) if part == split and file not in self._labels]
+                rows = enumerate(zip(listing.parts, listing.files, strict=False))
+                wanted = [row for row, (part, file) in rows if part == split and (is_news or file not in self._labels)]
                 if any(listing.files[row] for row in wanted):
                     part = self._part(listing, listing.rows(wanted), split)
                     self._labels |= zip(part.files, part.labels or (), strict=False)
                     added.append((split, part))
         return added
 
+    def _relabels(self, listing: Listing) -> bool:
+        """Whether a table gives classes to images whose folder, such as `holdout/`, only looked like one."""
+        own = {self._labels.get(file) for file in listing.images}
+        if len(own) > 1 or own == {None}:
+            return False
+        others = self._classes.difference(*filter(None, own))
+        return any(cells.nunique() > 1 and others.issuperset(cells) for _, cells in listing.cells.items())
+
     def _part(self, listing: Listing, rows: Rows, split: Split) -> Part:
         options = self._found.options
+        if not any(listing.table.header) and rows.cells.shape[1] > 1:
+            # Where every label of a list has equally many words, they look like columns.
+            joined = pd.Series(map(" ".join, rows.cells.to_numpy()), rows.cells.index, object)
+            if self._known.intersection(joined):
+                rows = replace(rows, cells=joined.to_frame(rows.cells.columns[0]))
         columns, aliases = self._label_columns(listing, rows, split)
         if not columns:
             unlabelled = Part(replace(rows.images, columns=rows.cells), None, rows.table.name)
@@ -52,7 +68,9 @@ class HeldOutLabels:
         self._findings.skipped_files |= own.skipped_files
         listing.table.label_columns = columns
         part = own.parts[split]
-        return replace(part, labels=[tuple(aliases.get(name, name) for name in names) for names in part.labels or ()])
+        if part.labels is None:
+            return part
+        return replace(part, labels=[tuple(aliases.get(name, name) for name in names) for names in part.labels])
 
     def _label_columns(self, listing: Listing, rows: Rows, split: Split) -> tuple[list[str], dict[str, str]]:
         cells = rows.cells

@@ -18,7 +18,8 @@ _SUBJECT_WORDS = re.compile(
 _BOOKKEEPING_WORDS = re.compile(
     r"date|time|timestamp|datetime|year|month|created|updated|site|location|source|camera|photographer|author"
     r"|annotator|labeller|labeler|notes?|comments?|remarks?|description|url|licen[sc]e|width|height|size|fold|kfold"
-    r"|index|unnamed|verified|checked|reviewed|confidence|patient|group|batch|latitude|longitude|lat|lon|caption"
+    r"|index|unnamed|verified|checked|reviewed|confidence|patient|group|batch|latitude|longitude|lat|lon"
+    r"|caption|split|partition"
 )
 # What a table says of the person or the view. It is the label only where nothing else could be.
 _ATTRIBUTE_WORDS = re.compile(r"age|sex|gender|view|position|projection|laterality|frontal|lateral|ap|pa")
@@ -119,6 +120,7 @@ def find_label_columns(cells: pd.DataFrame, name: str) -> list[str]:
             f"{_advice(votes)} takes the largest in each row as its class. If one of them is the label, name it alone."
         )
     if is_ambiguous:
+        readings.sort(key=lambda columns: cells.columns.get_loc(columns[0]))
         example = next((columns for columns in readings if len(columns) <= _MOST_ADVISED_COLUMNS), readings[0])
         raise LeaflightError(
             f"{name} has several columns that could be the labels: "

@@ -10,7 +10,7 @@ from leaflight.data.layouts.label_choice import NoLabelsError, own_columns, sett
 from leaflight.data.layouts.labelled_rows import Rows, add_labelled_rows, positions_by_split
 from leaflight.data.layouts.layout import Findings, Part
 from leaflight.data.layouts.listing import Listing
-from leaflight.data.layouts.main_table import path_labels
+from leaflight.data.layouts.main_table import labels_by_file, path_labels
 from leaflight.data.layouts.names import Split, is_label_name, splits_of
 from leaflight.data.layouts.owners_split import OwnersSplit
 from leaflight.data.layouts.tables import is_plainly_named
@@ -24,9 +24,11 @@ def read_label_table(main: Listing, found: Discovery) -> Findings:
     if options.id_column:
         main.table.column(options.id_column, "id_column")
     rows = _divided(main)
-    columns = _label_columns(rows["train"], found, findings)
+    columns = _label_columns(rows["train"], main, found, findings)
     used = [main]
     held_out = [each for each in OwnersSplit(found, main).lists if each is not main and each.splits is None]
+    # Without headers, only their number shows that the columns are the same.
+    held_out = [each for each in held_out if any(each.table.header) or len(each.table.header) == len(main.table.header)]
     for split in ("val", "test"):
         usable = [each for each in held_out if each.is_held_out and set(each.parts) <= {split, None}]
         if split not in rows and (usable := [each for each in usable if own_columns(each.table, each.cells, columns)]):
@@ -43,11 +45,12 @@ def read_label_table(main: Listing, found: Discovery) -> Findings:
     names = [name for name in main.names if name]
     if not options.needs_table and main.table not in found.tables.given:
         is_named = any(map(is_label_name, columns)) or bool(main.table.label_columns)
-        if not is_named or (main.table.holds_boxes and path_labels(found)):
+        if not is_named or ((main.table.holds_boxes or main.table.reader == "sidecars") and path_labels(found)):
             _check_against_folders(findings.parts["train"], names, main, columns)
     # A spreadsheet's numbers stay, as a submission asks for them.
-    if not (main.is_spreadsheet or found.tables.sample or findings.spec.class_names) and len(columns) == 1:
+    if not (main.is_spreadsheet or found.tables.sample or findings.spec.class_names):
         codes = {name for part in findings.parts.values() for labels in part.labels or () for name in labels}
+        codes.update(findings.class_order or ())
         findings.record(class_names=find_class_names(found, codes, findings.notes))
     home = "/".join(common_folder({folder_of(name) for name in names}))
     beside = f" beside {home}/" if home and names[0] in found.images.images else ""
@@ -67,11 +70,13 @@ def _divided(main: Listing) -> dict[Split, Rows]:
     return {split: main.rows(each) for split, each in positions.items()}
 
 
-def _label_columns(train: Rows, found: Discovery, findings: Findings) -> list[str]:
+def _label_columns(train: Rows, main: Listing, found: Discovery, findings: Findings) -> list[str]:
     try:
         return settle_label_columns(train, found.options, found.tables.sample, findings)
     except LeaflightError as error:
         if isinstance(error, NoLabelsError) or found.options.needs_table or not (paths := path_labels(found)):
+            raise
+        if len({labels for file, labels in labels_by_file(paths).items() if file in main.images}) < 2:
             raise
         raise LeaflightError(
             f"{error} Or read the {paths.description} with --data.layout {paths.spec.reader}."

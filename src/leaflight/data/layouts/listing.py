@@ -1,6 +1,7 @@
 """Tables that name images, with the file and the part of the data that each row means."""
 
 import re
+from dataclasses import replace
 from functools import cached_property
 
 import pandas as pd
@@ -15,7 +16,7 @@ from leaflight.data.layouts.names import FileRole, Split, is_geometry_name, is_i
 from leaflight.data.layouts.options import LayoutOptions
 from leaflight.data.layouts.pixel_table import holds_pixels
 from leaflight.data.layouts.spec import LayoutSpec
-from leaflight.data.layouts.split_columns import split_column
+from leaflight.data.layouts.split_columns import names_a_split, split_column
 from leaflight.data.layouts.table import FrameTable, Table, as_text, rows_named
 from leaflight.data.layouts.tables import Tables, is_plainly_named
 from leaflight.data.manifest import Manifest
@@ -36,7 +37,9 @@ class Listing:
         remarks: What the user should know, if the table is used.
     """
 
-    def __init__(self, table: Table, id_column: str, role: FileRole, finder: ImageFinder, labels: list[str]) -> None:
+    def __init__(self, table: Table, id_column: str, role: FileRole, finder: ImageFinder, options: LayoutOptions):
+        self._group_column = table.find_column(options.group_column) if options.group_column else None
+        labels = options.label_columns or ()
         self.table, self.id_column, self.role, self.finder = table, id_column, role, finder
         self.remarks = Findings()
         cells = self._rows_with_ids()
@@ -106,8 +109,9 @@ class Listing:
         """2 if it plainly holds labels, 1 if it may, and otherwise 0."""
         if self.table.label_columns:
             return 2
-        counters = [name for name, cells in self.cells.items() if counts_rows(cells.tolist()[:1000])]
-        found = label_evidence(self.cells if self.is_spreadsheet else self.cells.drop(columns=counters))
+        counters = [name for name, cells in self.cells.head(1000).items() if counts_rows(cells.tolist())]
+        passed_over = [self._group_column, *([] if self.is_spreadsheet else counters)]
+        found = label_evidence(self.cells.drop(columns=passed_over, errors="ignore"))
         return 0 if found < 2 and self.table.holds_boxes else found
 
     def rows(self, positions: list[int]) -> Rows:
@@ -131,21 +135,24 @@ class Listings:
         self.found: list[Listing] = []
         self.unmatched: list[Table] = []
         self.faults: list[tuple[Table, LeaflightError]] = []
-        self._labels = list(options.label_columns or (trained.label_columns if trained else ()))
+        labels = trained.label_columns if trained else None
+        self._options = replace(options, label_columns=options.label_columns or labels)
         for table in tables.every:
             role, is_given = tables.role_of(table), table in tables.given
             finder = far if role.split in ("val", "test") and not is_given else near
             if not table.header or (not is_given and holds_pixels(table, options, beside_images=True)):
                 continue
+            column = None
             try:
                 column = finder.id_column(table, options, trained.id_column if trained else None)
                 if column and (is_given or options.id_column or not _counts_epochs(table, column, role)):
-                    self.found.append(Listing(table, column, role, finder, self._labels))
+                    self.found.append(Listing(table, column, role, finder, self._options))
                 else:
                     self.unmatched.append(table)
             except LeaflightError as error:
                 is_needed = is_plainly_named(table.name) and not tables.given and not options.labels_in_paths
-                if is_given or is_needed or (role.split in ("val", "test") and is_plainly_named(table.name)):
+                holds_out = role.split in ("val", "test") or any(map(names_a_split, table.columns))
+                if is_given or is_needed or (column and holds_out):
                     raise
                 self.faults.append((table, error))
         self._follow_keys(tables)
@@ -175,7 +182,7 @@ class Listings:
         frame.insert(0, "image file", pd.Series(listing.names, dtype=object)[known].tolist(), allow_duplicates=True)
         joined = FrameTable(table.name, listing.finder.files.root, frame)
         joined.reader = table.reader
-        return Listing(joined, "image file", role, listing.finder, self._labels)
+        return Listing(joined, "image file", role, listing.finder, self._options)
 
 
 def _is_key(column: str) -> bool:

@@ -147,6 +147,8 @@ def _paths_say_more(listing: Listing, found: Discovery) -> bool:
     if listing.is_held_out and not is_given:
         return not listing.images.issuperset(train.files)
     labels = labels_by_file(paths)
+    if not (is_given or listing.parts) and 10 * len(listing.images) < len(labels):
+        return True
     if matching := matching_column(listing, labels):
         return listing.table.holds_boxes or all(_says_no_more(*pair) for pair in matching[1].items())
     # Boxes around `cat` and `dog` leave the breed to the file's name.

@@ -7,12 +7,12 @@ from statistics import median
 import numpy as np
 from PIL import Image
 
-from leaflight.data.layouts.files import IMAGE_SUFFIX, Files, file_name, folder_of
+from leaflight.data.layouts.files import IMAGE_SUFFIX, Files, common_folder, file_name, folder_of
 from leaflight.data.layouts.names import is_id_name, words
 
-_ENDING = re.compile(
-    r"(?i)[ _.-](masks?|seg|segm|segmentation|superpixels|trimap|matte|gt|label|labels|anno|annotation)([ _.-]?\d+)?$"
-)
+_MASK_WORD = r"(?:masks?|seg|segm|segmentation|superpixels|trimap|matte|gt|labels?|anno|annotation)"
+_MASK_AFFIX = re.compile(rf"(?i)[ _.-]{_MASK_WORD}([ _.-]?\d+)?$|^{_MASK_WORD}(?![a-z])[ _.-]?")
+_PHOTO_AFFIX = re.compile(r"(?i)^(image|img|photo)[ _.-]?|[ _.-](image|img|rgb|sat)$")
 # `mask` may be a class, as in photos of faces, but these never are.
 _ONLY_MASKS = re.compile(r"trimaps?|segmentations?( class| object| masks?)?|ground ?truth|gt")
 _MAYBE_MASKS = re.compile(r"masks?|seg|segs|segmentations?|labels?|annotations?|mattes?|gt|truth")
@@ -25,16 +25,19 @@ def find_masks(files: Files) -> list[str]:
 
     A mask is named after its photo. Unless its folder leaves no doubt, a few are opened to see that they are flat.
     """
-    folders = {folder: _folder_hint(folder) for folder in set(map(folder_of, files.images))}
+    every = set(map(folder_of, files.images))
+    wrappers = len(common_folder(every))
+    folders = {folder: _folder_hint(folder.split("/")[wrappers:]) for folder in every}
     by_stem: dict[str, list[str]] = defaultdict(list)
     hinted: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
     for name in files.images:
         stem = IMAGE_SUFFIX.sub("", file_name(name))
-        photo_stem = _ENDING.sub("", stem)
-        if (hint := folders[folder_of(name)]) or photo_stem != stem:
-            hinted[hint, re.sub(r"\W|\d", "", stem[len(photo_stem) :])].append((name, photo_stem))
+        affix = _MASK_AFFIX.search(stem)
+        key = _PHOTO_AFFIX.sub("", _MASK_AFFIX.sub("", stem) if affix else stem)
+        if (hint := folders[folder_of(name)]) or affix:
+            hinted[hint, re.sub(r"[\W\d_]", "", affix[0]) if affix else ""].append((name, key))
         else:
-            by_stem[stem].append(name)
+            by_stem[key].append(name)
     masks = _same_stem_masks(files, by_stem)
     for (hint, _), candidates in hinted.items():
         pairs = [(name, by_stem[stem][0]) for name, stem in candidates if stem in by_stem]
@@ -51,9 +54,11 @@ def _is_beside_photo(files: Files, mask: str, photo: str) -> bool:
     return in_images == [False, True] and _flat_share(files.images[mask]) > 0
 
 
-def _folder_hint(folder: str) -> str:
+def _folder_hint(folders: list[str]) -> str:
     """The innermost folder that is named as one of masks, in plain words."""
-    for part in map(words, reversed(folder.split("/"))):
+    for part in map(words, reversed(folders)):
+        if is_id_name(" ".join(part)):
+            break
         if _ONLY_MASKS.fullmatch(" ".join(part)) or any(map(_MAYBE_MASKS.fullmatch, part)):
             return " ".join(part)
     return ""

@@ -24,13 +24,14 @@ def split_column(cells: pd.DataFrame, name: str, taken: Sequence[str]) -> tuple[
             return [column], splits
     if flagged := _from_flags(cells[columns]):
         return flagged
-    for column in filter(_names_a_split, columns):
+    for column in filter(names_a_split, columns):
         if splits := _from_numbers(cells[column], name):
             return [column], splits
     return None
 
 
-def _names_a_split(column: str) -> bool:
+def names_a_split(column: str) -> bool:
+    """Whether a column is named as one that gives the split."""
     return bool(_SPLIT_COLUMN.fullmatch(" ".join(words(column))))
 
 
@@ -38,14 +39,14 @@ def _from_words(column: pd.Series, name: str) -> list[Split] | None:
     if len(distinct := column.unique().tolist()) > 10:
         return None
     splits = splits_of(distinct)
-    if "train" in splits.values() or _names_a_split(str(column.name)):
+    if "train" in splits.values() or names_a_split(str(column.name)):
         splits |= {cell: role.split for cell in distinct if (role := role_of(cell)).split and not role.family}
     tests = {word: cell for cell in splits if splits[cell] == "test" for word in words(cell)}
     if "public" in tests and "private" in tests and "val" not in splits.values():
         splits[tests["public"]] = "val"  # A competition's public test set is the one that entrants tune on.
     if "train" in splits.values() and len(splits) == len(distinct):
         return [splits[cell] for cell in column]
-    if not splits or not _names_a_split(str(column.name)):
+    if not splits or not names_a_split(str(column.name)):
         return None
     if len(odd := column[~column.isin(list(splits))]):
         raise LeaflightError(

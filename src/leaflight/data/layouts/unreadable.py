@@ -43,8 +43,9 @@ def refuse_empty(found: Discovery) -> None:
     """Stop, as there are no images."""
     for name in islice(found.unread, _PROBED_FILES):
         refuse_container(found.path(name), name)
+    advice = f"If they are in another format, load them {ARRAY_ADVICE}" if found.unread else ""
     causes = [*found.tables.faults, *found.files.notes[:3], *found.notes]
-    raise LeaflightError(" ".join([f"Found no images or pixel table in {found.name}.", *causes]))
+    raise LeaflightError(" ".join([f"Found no images or pixel table in {found.name}.", *causes, advice]).strip())
 
 
 def refuse_channel_files(table: Table, finder: ImageFinder) -> None:

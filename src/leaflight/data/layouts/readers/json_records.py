@@ -21,7 +21,9 @@ def flattened(record: Record, prefix: str = "") -> Record:
     """A record with its nested values as `outer.inner`. A list of objects stands for the labels in them."""
     flat: Record = {}
     for key, value in record.items():
-        if isinstance(value, dict) and prefix.count(".") < 3:
+        if isinstance(value, dict) and value.keys() in ({"choices"}, {"taxonomy"}):
+            flat[f"{prefix}{key}"] = labels_within(value)
+        elif isinstance(value, dict) and prefix.count(".") < 3:
             flat |= flattened(value, f"{prefix}{key}.")
         elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
             flat[f"{prefix}{key}"] = labels_within(value)
@@ -41,7 +43,7 @@ def tables_in(data: Discovery, name: str, content: Any) -> list[Table]:
         parts = {f"{name}#{key}": content[key] for key in splits if isinstance(content[key], list | dict)} or parts
     tables = []
     for title, value in parts.items():
-        if records := list(_records(data, value, column_named_after(name) or "label")):
+        if records := list(_records(data, value, (title == name and column_named_after(name)) or "label")):
             tables.append(records_table(title, data.path(name).parent, records))
     return tables
 

@@ -9,7 +9,7 @@ from leaflight.data.layouts.delimited import DelimitedTable
 from leaflight.data.layouts.discovery import Discovery
 from leaflight.data.layouts.files import IMAGE_SUFFIX, TABLE_SUFFIX, file_name, without_suffix
 from leaflight.data.layouts.group_hints import is_group_name
-from leaflight.data.layouts.names import is_id_name, is_label_name, role_of, words
+from leaflight.data.layouts.names import is_id_name, is_label_name, role_of, splits_of, words
 from leaflight.data.layouts.reader import Reader
 from leaflight.data.layouts.table import NUMBER, Row, RowTable, Table
 
@@ -82,7 +82,7 @@ class Lists(Reader):
         if not hits or not (is_meant or 2 * hits >= len(probed)) or (is_table and split in _SPLITTERS[:2]):
             return []
         may_be_classes = name != data.given and not any(map(IMAGE_SUFFIX.search, split(probed[-1])))
-        if may_be_classes and is_class_list_name(name) and class_list([line for _, line in lines]):
+        if may_be_classes and is_class_list_name(name) and isinstance(class_list([line for _, line in lines]), dict):
             return []
         if split is _by_marks:
             return [_delimited(data, name, text)]
@@ -136,7 +136,9 @@ def _table(data: Discovery, name: str, rows: list[Row]) -> Table:
         header = ["image", *header]
     if len(header) != width or any(map(NUMBER.fullmatch, header)):
         header = [""] * width
-        if width == 2:
+        if width > 2 and place == 0 and all({"0", "1", "-1"}.issuperset(cells[1:]) for _, cells in body):
+            header = ["image", *map(str, range(width - 1))]
+        elif width == 2:
             header[1 - place] = column_named_after(name)
     return RowTable(name, data.path(name).parent, header, body)
 
@@ -147,4 +149,11 @@ def _shape(cells: list[str]) -> list[bool]:
 
 def _is_one_label(rows: list[Row], widths: Counter[int]) -> bool:
     """Whether what follows the id is a name with spaces, or a row of tags, rather than columns."""
-    return len(widths.keys() - {1}) > 1
+    if len(widths.keys() - {1}) > 1:
+        return True
+    # `golden retriever` and `german shepherd`: each word goes with one other, so as columns they would say the same.
+    labels = {tuple(cells[1:]) for _, cells in rows if cells[1:]}
+    places = list(zip(*labels, strict=True))
+    if splits_of({word for label in labels for word in label}):
+        return False
+    return all(len(set(each)) == len(labels) and not all(map(NUMBER.fullmatch, each)) for each in places)

@@ -36,8 +36,8 @@ class _Array(NamedTuple):
 
     @property
     def title(self) -> str:
-        """Its own name, unless that is just `arr_0`."""
-        return without_suffix(file_name(self.file)) if self.key in (None, "arr_0") else str(self.key)
+        """Its own name, unless that is just `arr_0` or the like."""
+        return self.key if self.key and not self.key.startswith("arr_") else without_suffix(file_name(self.file))
 
 
 class NumpyArrays(EmbeddedReader):

@@ -44,7 +44,7 @@ class ParquetImages(EmbeddedReader):
 
     def gather(self, data: Discovery) -> list[Table]:
         families = defaultdict(list)
-        for name in sorted(data.unread_ending(self.suffixes)):
+        for name in data.unread_ending(self.suffixes):
             families[_SHARD.sub("", name)].append(name)
         tables: list[Table] = []
         for shards in families.values():

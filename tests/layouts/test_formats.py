@@ -1,0 +1,353 @@
+"""The exports of annotation tools, and files that hold their images."""
+
+import io
+import json
+import pickle
+import tarfile
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from leaflight.data.cache import clear_cache
+from leaflight.data.layouts import limits, read_unlabelled
+from leaflight.errors import LeaflightError
+from tests.layouts.datasets_on_disk import JPEG, by_stem, follow, labels_by_id, make, photo, read, write
+
+# The files are numbered, so that any row counter fits them too.
+LABELS = {"3": ["rust"], "1": ["leaf spot"], "4": ["leaf spot", "rust"], "2": ["scab"], "6": ["scab"], "5": ["rust"]}
+EXPECTED = {"train": {name: "|".join(labels) for name, labels in LABELS.items()}}
+CODES = {"leaf spot": 0, "rust": 1, "scab": 2}
+TASKS = [
+    (row, f"/data/upload/7/0a1b2c3{row}-{name}.jpg", labels) for row, (name, labels) in enumerate(LABELS.items(), 1)
+]
+MINIMAL = [
+    {"id": row, "annotation_id": row, "annotator": 1, "image": url, "lead_time": row / 3}
+    | {"sentiment": labels[0] if len(labels) == 1 else {"choices": labels}}
+    for row, url, labels in TASKS
+]
+FORMS = {
+    "records": {"labels.json": [{"file": f"{name}.jpg", "tags": labels} for name, labels in LABELS.items()]},
+    "wrapped records": {
+        "x.json": {"version": 1, "items": [{"image": {"path": f"{n}.jpg"}, "labels": v} for n, v in LABELS.items()]}
+    },
+    "lines": {"data.jsonl": [{"file_name": f"images/{name}.jpg", "label": labels} for name, labels in LABELS.items()]},
+    "from image to labels": {"truth.json": {f"{name}.jpg": labels for name, labels in LABELS.items()}},
+    "columns": {"t.json": pd.DataFrame({"image": [f"{n}.jpg" for n in LABELS], "label": LABELS.values()}).to_json()},
+    "split frame": {
+        "t.json": pd.DataFrame({"image": [f"{n}.jpg" for n in LABELS], "label": LABELS.values()}).to_json(
+            orient="split"
+        )
+    },
+    "COCO": {
+        "annotations/instances.json": {
+            "images": [{"id": row, "file_name": f"{name}.jpg"} for row, name in enumerate(LABELS, 1)],
+            "categories": [{"id": code, "name": name} for name, code in CODES.items()],
+            "annotations": [
+                {"image_id": row, "category_id": CODES[n], "bbox": [0, 0, 1, 1]} for row, _, v in TASKS for n in v * 2
+            ],
+        }
+    },
+    "Label Studio JSON": {
+        "project-7.json": [
+            {
+                "id": row,
+                "data": {"image": url},
+                "annotations": [
+                    {"was_cancelled": True, "result": [{"from_name": "q", "value": {"choices": ["no"]}}]},
+                    {"result": [{"from_name": "q", "value": {"choices": labels}}]},
+                ],
+                "predictions": [{"result": [{"from_name": "q", "value": {"choices": ["guess"]}}]}],
+            }
+            for row, url, labels in TASKS
+        ]
+    },
+    "Label Studio JSON-MIN": {"project-7.json": MINIMAL},
+    "Label Studio CSV": {
+        "project-7.csv": pd.DataFrame(MINIMAL)
+        .map(lambda c: json.dumps(c) if isinstance(c, dict) else c)
+        .to_csv(index=False)
+    },
+    "local files": {
+        "e.csv": [
+            "id,image,choice",
+            *(f"{r},/data/local-files/?d=my%20set/{u[-5:]},{'|'.join(v)}" for r, u, v in TASKS),
+        ]
+    },
+    "VOC lists": {
+        f"ImageSets/Main/{kind}_trainval.txt": [f"{name} {1 if kind in v else -1:2}" for name, v in LABELS.items()]
+        for kind in CODES
+    }
+    | {"ImageSets/Main/trainval.txt": list(LABELS), "ImageSets/Segmentation/val.txt": ["1", "2"]},
+    "VOC XML": {
+        f"Annotations/{name}.xml": "<annotation>"
+        + "".join(f"<object><name>{label}</name><part><name>tip</name></part></object>" for label in labels)
+        + "</annotation>"
+        for name, labels in LABELS.items()
+    },
+    "YOLO": {f"labels/{name}.txt": [f"{CODES[label]} 0.5 0.5 0.1 0.2" for label in v] for name, v in LABELS.items()}
+    | {"data.yaml": "names: [leaf spot, rust, scab]"},
+    "a list for each class": {f"lists/{kind}.txt": [name for name, v in LABELS.items() if kind in v] for kind in CODES},
+    "flags after each name": {
+        "list.txt": [f"{name}.jpg {' '.join(str(int(kind in v)) for kind in CODES)}" for name, v in LABELS.items()],
+        "classes.txt": list(CODES),
+    },
+    "a text file each": {f"images/{name}.txt": labels for name, labels in LABELS.items()},
+    "a JSON each": {f"images/{name}.json": {"label": labels, "width": 5} for name, labels in LABELS.items()},
+}
+
+
+@pytest.fixture
+def root(tmp_path):
+    return make(tmp_path, *(f"images/{name}.jpg" for name in LABELS))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_forms_of_the_same_labels(root, form):
+    layout = read(write(root, FORMS[form]))
+    assert by_stem(layout) == EXPECTED
+    assert by_stem(read(root, layout=layout.spec.reader)) == EXPECTED
+
+
+@pytest.mark.parametrize("form", ["records", "lines", "Label Studio JSON", "Label Studio CSV"])
+def test_an_export_as_the_data_or_to_predict(root, form):
+    export = write(root, FORMS[form]) / next(iter(FORMS[form]))
+    assert by_stem(read(export)) == EXPECTED
+    assert [source.stem for source in read_unlabelled(export).sources] == list(LABELS)
+
+
+def test_a_counter_does_not_stand_in_for_names_that_fit_no_file(root):
+    write(root, {"export.csv": ["id,image,label", *(f"{row},upload_x{row}.jpg,{v[0]}" for row, _, v in TASKS)]})
+    with pytest.raises(LeaflightError, match=r"'upload_x1\.jpg'.*'id' seems only to count.*--data\.id_column"):
+        read(root)
+    assert labels_by_id(read(root, id_column="id"))["1"] == "rust"
+
+
+def test_annotators_who_disagree_do_not_make_several_labels(root):
+    rows = [f"{name}.jpg,{who},{kind}" for name in LABELS for who, kind in ((1, LABELS[name][0]), (2, "scab"))]
+    with pytest.raises(LeaflightError, match="Rows contradict each other"):
+        read(write(root, {"export.csv": ["image,annotator,choice", *rows]}))
+
+
+def test_an_export_in_each_part(tmp_path):
+    for part, names in (("train", "ab"), ("valid", "a"), ("test", "b")):
+        make(tmp_path, *(f"{part}/{name}.jpg" for name in names))
+        write(tmp_path, {f"{part}/_annotations.coco.json": {
+            "images": [{"id": place, "file_name": f"{name}.jpg", "location": part} for place, name in enumerate(names)],
+            "categories": [{"id": 0, "name": "all"}, {"id": "a", "name": "cat"}, {"id": "b", "name": "dog"}],
+            "annotations": [{"image_id": place, "category_id": name} for place, name in enumerate(names)],
+        }})  # fmt: skip
+    layout = read(tmp_path)
+    assert by_stem(layout) == {"train": {"a": "cat", "b": "dog"}, "val": {"a": "cat"}, "test": {"b": "dog"}}
+    assert (layout.val.sources[0].parent.name, layout.val.columns["location"].tolist()) == ("valid", ["valid"])
+
+
+def test_captions_do_not_replace_class_folders(tmp_path):
+    names = ["cat/a", "cat/b", "dog/c", "dog/d"]
+    write(make(tmp_path, *(f"{name}.jpg" for name in names)), {f"{n}.txt": f"a photo of {n} on a sofa" for n in names})
+    assert read(tmp_path).labels.classes == ("cat", "dog")
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"labels.json": '[{"file": "1.jpg", '}, r"Cannot read labels\.json as JSON"),
+        ({"train.jsonl": ['{"file": "1.jpg"}', "{oops"]}, r"line 2 of train\.jsonl"),
+        ({"images/1.xml": "<annotation>", "images/2.xml": "<annotation/>"}, r"Cannot read images/1\.xml as XML"),
+        (
+            {"c.json": {"images": [{"id": 1}], "categories": [], "annotations": [{"image_id": 1, "category_id": 9}]}},
+            "category '9'",
+        ),
+    ],
+)
+def test_broken_exports(root, files, message):
+    with pytest.raises(LeaflightError, match=message):
+        read(write(root, files))
+
+
+def tarred(path, members, **odd):
+    with tarfile.open(path, "w:gz" if path.suffix != ".tar" else "w") as archive:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+        if odd:
+            member = tarfile.TarInfo("dog/c.jpg")
+            member.type, member.linkname = odd["kind"], odd["target"]
+            archive.addfile(member)
+    return path
+
+
+def test_a_tar_reads_like_its_folder_and_can_be_cleared(tmp_path, archive_cache):
+    path = tarred(
+        tmp_path / "pets.tgz", {"./cat/a.jpg": JPEG, "dog/b.jpg": JPEG}, kind=tarfile.LNKTYPE, target="dog/b.jpg"
+    )
+    assert labels_by_id(read(path)) == {"cat/a.jpg": "cat", "dog/b.jpg": "dog", "dog/c.jpg": "dog"}
+    read_unlabelled(path).sources[0].unlink()
+    assert [source.read_bytes() for source in read(path).train.sources] == [JPEG] * 3
+    clear_cache()
+    assert not list(archive_cache.glob("*/"))
+
+
+def test_shards_with_a_class_and_a_record_for_each_image(tmp_path):
+    for shard, keys in (("train-000", "ab"), ("train-001", "cd"), ("val-000", "ef")):
+        files = {"jpg": JPEG, "json": json.dumps({"site": keys}).encode()}
+        members = {f"{key}.{kind}": content for key in keys for kind, content in files.items()}
+        tarred(tmp_path / f"pets-{shard}.tar", members | {f"{key}.cls": b"%d" % (ord(key) % 2) for key in keys})
+    layout = read(tmp_path)
+    assert by_stem(layout) == {"train": {"a": "1", "b": "0", "c": "1", "d": "0"}, "val": {"e": "1", "f": "0"}}
+    assert layout.val.columns["site"].tolist() == ["ef"] * 2
+
+
+def test_tars_keep_the_guards_of_zips(tmp_path, archive_cache, monkeypatch):
+    with pytest.raises(LeaflightError, match="points outside"):
+        read(tarred(tmp_path / "up.tar", {"../a.jpg": JPEG}))
+    with pytest.raises(LeaflightError, match=r"holds the link dog/c\.jpg"):
+        read(tarred(tmp_path / "link.tar", {"cat/a.jpg": JPEG}, kind=tarfile.SYMTYPE, target="../cat/a.jpg"))
+    whole = tarred(tmp_path / "cut.tar.gz", {f"cat/{seed}.png": photo(seed) for seed in range(9)})
+    with pytest.raises(LeaflightError, match="downloaded completely"):
+        read(write(tmp_path, {"cut.tar.gz": whole.read_bytes()[:-900]}) / "cut.tar.gz")
+    monkeypatch.setattr(limits, "ZIP_ALLOWANCE", 0)
+    with pytest.raises(LeaflightError, match="unpacks to 5,000,000 bytes"):
+        read(tarred(tmp_path / "big.tar.gz", {"cat/a.bmp": bytes(5_000_000)}))
+    assert not list(archive_cache.glob("*"))
+
+
+def write_shard(path, seeds, labels):
+    features = {"image": {"_type": "Image"}, "kind": {"names": ["sick", "healthy"], "_type": "ClassLabel"}}
+    table = pa.table(
+        {
+            "image": [{"bytes": photo(seed), "path": f"p{seed}.png"} for seed in seeds],
+            "kind": labels,
+            "plot": list("ab"),
+        }
+    )
+    path.parent.mkdir(exist_ok=True)
+    pq.write_table(table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})}), path)
+
+
+def test_parquet_shards_with_the_names_of_their_classes(tmp_path):
+    write_shard(tmp_path / "data/train-00000-of-00002-9f3a.parquet", [0, 1], [0, 0])
+    write_shard(tmp_path / "data/train-00001-of-00002-77c1.parquet", [2, 3], [1, 0])
+    write_shard(tmp_path / "data/validation-00000-of-00001.parquet", [4, 5], [1, 1])
+    write_shard(tmp_path / "data/test-00000-of-00001.parquet", [6, 7], [-1, -1])
+    layout = read(tmp_path)
+    assert layout.labels.classes == ("sick", "healthy")
+    assert labels_by_id(layout) == {"p0.png": "sick", "p1.png": "sick", "p2.png": "healthy", "p3.png": "sick"}
+    assert [source.read_bytes() for source in layout.train.sources] == [photo(seed) for seed in range(4)]
+    assert (len(layout.val), layout.test.targets, layout.train.columns["plot"].tolist()) == (2, None, list("abab"))
+    assert read_unlabelled(tmp_path).ids == ["p6.png", "p7.png"]
+    assert read_unlabelled(tmp_path / "data/train-00001-of-00002-77c1.parquet").ids == ["p2.png", "p3.png"]
+
+
+def test_parquet_with_bare_bytes(tmp_path):
+    pd.DataFrame({"jpg": [photo(0), photo(1)], "cls": ["a", "b"]}).to_parquet(tmp_path / "all.parquet")
+    layout = read(tmp_path / "all.parquet")
+    assert (labels_by_id(layout), layout.train.sources[1].read_bytes()) == ({"1": "a", "2": "b"}, photo(1))
+
+
+IMAGES = np.random.default_rng(0).integers(0, 256, (6, 8, 8), dtype=np.uint8)
+TARGETS = np.array([0, 1, 1, 0, 1, 0])
+ARRAYS = {"x_train": IMAGES[:4], "y_train": TARGETS[:4], "x_test": IMAGES[4:], "y_test": TARGETS[4:]}
+SAVES = {
+    "Keras": lambda root: np.savez(root / "set.npz", **ARRAYS),
+    "MedMNIST": lambda root: np.savez_compressed(
+        root / "set.npz",
+        train_images=IMAGES[:4],
+        train_labels=TARGETS[:4, None],
+        test_images=IMAGES[4:],
+        test_labels=TARGETS[4:, None],
+    ),
+    "one-hot": lambda root: np.savez(
+        root / "set.npz", **ARRAYS | {"y_train": np.eye(2)[TARGETS[:4]], "y_test": np.eye(2)[TARGETS[4:]]}
+    ),
+    "a file for each array": lambda root: [np.save(root / f"{name}.npy", array) for name, array in ARRAYS.items()],
+    "an archive for each array": lambda root: [
+        np.savez(root / f"k-{name}.npz", array) for name, array in ARRAYS.items()
+    ],
+    "a file for each part": lambda root: [
+        np.savez(root / f"{p}.npz", ARRAYS[f"x_{p}"], ARRAYS[f"y_{p}"]) for p in ("train", "test")
+    ],
+}
+
+
+@pytest.mark.parametrize("form", SAVES)
+def test_forms_of_numpy_files(tmp_path, form):
+    SAVES[form](tmp_path)
+    layout = read(tmp_path)
+    np.testing.assert_array_equal(np.concatenate([layout.train.sources, layout.test.sources]), IMAGES)
+    np.testing.assert_array_equal(np.concatenate([layout.train.targets, layout.test.targets]).argmax(axis=1), TARGETS)
+    np.testing.assert_array_equal(read_unlabelled(tmp_path).sources, IMAGES[4:])
+
+
+def test_further_arrays_are_class_names_and_columns(tmp_path):
+    np.savez(tmp_path / "a.npz", images=IMAGES, labels=TARGETS, class_names=["no", "yes"], patient_id=np.arange(6) // 2)
+    layout = read(tmp_path / "a.npz")
+    assert list(labels_by_id(layout).values())[:2] == ["no", "yes"]
+    assert layout.train.columns["patient_id"].tolist() == list("001122")
+
+
+@pytest.mark.parametrize("name", ["data_batch_1", "train.pkl", "objects.npz"])
+def test_nothing_is_unpickled(tmp_path, name):
+    if name.endswith("npz"):
+        np.savez(tmp_path / name, images=IMAGES, labels=TARGETS.astype(object))
+    else:
+        write(tmp_path, {name: pickle.dumps(ARRAYS)})
+    for data in (tmp_path, tmp_path / name):
+        with pytest.raises(LeaflightError, match=r"pickle.*ImageDataModule\(images, labels\)"):
+            read(data)
+
+
+@pytest.mark.parametrize("cell", [lambda row: " ".join(map(str, row)), str])
+def test_pixels_in_one_cell(tmp_path, cell):
+    usage = ["Training"] * 4 + ["PublicTest", "PrivateTest"]
+    frame = pd.DataFrame(
+        {"emotion": TARGETS, " pixels": [cell(image.ravel().tolist()) for image in IMAGES], "Usage": usage}
+    )
+    layout = read(write(tmp_path, {"faces.csv": frame.to_csv(index=False)}))
+    for manifest, rows in ((layout.train, IMAGES[:4]), (layout.val, IMAGES[4:5]), (layout.test, IMAGES[5:])):
+        np.testing.assert_array_equal(manifest.sources, rows)
+    np.testing.assert_array_equal(read_unlabelled(frame[[" pixels"]]).sources, IMAGES)
+    frame.loc[2, " pixels"] = frame[" pixels"][2] + " 7"
+    with pytest.raises(LeaflightError):
+        read(frame)
+
+
+def test_small_copies_as_pixel_tables_give_way_to_photos(root):
+    small = pd.DataFrame(IMAGES.reshape(6, -1)).add_prefix("pixel").assign(label=TARGETS).to_csv(index=False)
+    write(root, FORMS["records"] | {"small_8.csv": small, "small_8_grey.csv": small})
+    assert by_stem(read(root)) == EXPECTED
+    assert read(root, table="small_8.csv").train.sources.shape == (6, 8, 8)
+
+
+def test_a_file_for_each_channel_is_not_read_as_colours(tmp_path):
+    make(tmp_path, *(f"{well}_{colour}.png" for well in range(4) for colour in ("red", "green")))
+    with pytest.raises(LeaflightError, match=r"several files \(0_green, 0_red\).*ImageDataModule"):
+        read(write(tmp_path, {"wells.csv": ["Id,Target", "0,a", "1,b", "2,a", "3,b"]}))
+
+
+def test_votes(root):
+    votes = ["image,very ripe,raw,#bad", *(f"{name}.jpg,{row},3.5,1" for row, name in enumerate(LABELS, 1))]
+    with pytest.raises(LeaflightError, match="If they are votes") as refusal:
+        read(write(root, {"votes.csv": [*votes[:-1], "5.jpg,1,2,9"]}))
+    layout = read(root, label_columns=follow(refusal, "label_columns"))
+    assert list(labels_by_id(layout).values()) == ["raw"] * 3 + ["very ripe"] * 2 + ["#bad"]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["image,label", "nothing.jpg,{}"],
+        ["image,label", "1.jpg,{}", "2.jpg,{}"],
+        ["image,label", "1.jpg,{}", "1.jpg,b", "2.jpg,b"],
+        ["image,label,split", "1.jpg,a,train", "2.jpg,b,{}"],
+        ["image,label", "1.jpg,a", "2.jpg,b", "3.jpg,a b", "4.jpg,{} c"],
+        ["image,a,b", *(f"{number}.jpg,1,0" for number in range(1, 6)), "6.jpg,{},1"],
+    ],
+)
+def test_a_message_shows_little_of_a_long_cell(root, rows):
+    with pytest.raises(LeaflightError) as refusal:
+        read(write(root, {"train.csv": [row.format("x" * 5000) for row in rows]}))
+    assert "x" * 101 not in str(refusal.value)
