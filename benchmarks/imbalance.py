@@ -6,6 +6,7 @@ HELD_OUT is a labelled set with the same classes. Its images whose names occur i
 the same number of steps, however long its sampler makes an epoch, and is scored with its last weights at 0.5.
 """
 
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,6 @@ from lightning import Trainer, seed_everything
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 
 from leaflight import ImageClassifier, ImageDataModule, score
-from leaflight.cli.parsing import quieten
 from leaflight.data.imageset import ImageSet
 from leaflight.evaluation.predictions import Predictions
 from leaflight.inference.predictor import Predictor
@@ -76,7 +76,7 @@ def main(
     steps: int = 200,
     scored_images: int = 2000,
 ) -> None:
-    quieten()
+    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     source = ImageDataModule(data, image_size=image_size)
     images, column = source.pool.main, source.classes.index(label)
     known = {Path(path).name for part in (source.layout.train, source.layout.test) if part for path in part.sources}

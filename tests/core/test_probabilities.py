@@ -123,3 +123,20 @@ def test_a_step_that_does_not_smooth_is_not_sharpened():
     model = OwnLoss(task="multiclass", classes=list("abc"))
     Trainer(max_epochs=1, **QUIET).fit(model, separated()[1], separated()[1])
     assert model.recipe.label_smoothing == 0.1 and model.temperature == 1
+
+
+def test_a_predict_step_of_ones_own_is_corrected_once(tmp_path):
+    class OwnStep(ImageClassifier):
+        def predict_step(self, batch, batch_idx, dataloader_idx=0):
+            return self.probabilities(self.unpack(batch)[0][0])
+
+    pixels, names = faint("binary", 300, 0)
+    data = ImageDataModule(pixels, names, group_duplicates=False)
+    model = OwnStep(task=data.task, classes=data.classes, **TINY)
+    Trainer(max_epochs=3, callbacks=RunFolder(tmp_path / "run"), **QUIET).fit(model, data)
+    expected = model.eval().probabilities(torch.from_numpy(pixels).permute(0, 3, 1, 2)).detach()[:, 1]
+    assert model.labels.correction > 0.1
+    np.testing.assert_allclose(
+        leaflight.load(tmp_path / "run", OwnStep).predict(pixels)["prob_rare"], expected, atol=1e-5
+    )
+    assert leaflight.export(tmp_path / "run", tmp_path / "model.onnx", OwnStep) < 1e-4

@@ -1,6 +1,7 @@
 """Run a model over batches as Lightning does, hook for hook. Every prediction that leaflight writes comes this way."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,12 +53,14 @@ def uncalibrated(model: ImageClassifier, batch: Any) -> Tensor:
     if not {"predict_step", "probabilities"}.intersection(own_hooks(type(model))):
         return model.raw_probabilities(images, *extras)
     # The user's hook may or may not apply the temperature, which is therefore neutral while it runs.
-    temperature, model.temperature = model.temperature, torch.ones_like(model.temperature)
+    temperature, spec = model.temperature, model.data_spec
+    model.temperature = torch.ones_like(temperature)
+    model.data_spec = replace(spec, labels=replace(spec.labels, prior_shift=()))
     try:
         output = model.predict_step(batch, 0)
         return output if _are_probabilities(model, output, len(images)) else model.probabilities(images, *extras)
     finally:
-        model.temperature = temperature
+        model.temperature, model.data_spec = temperature, spec
 
 
 @torch.no_grad()
