@@ -13,6 +13,7 @@ import os
 import resource
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 import zipfile
@@ -68,10 +69,27 @@ def add_table(root: Path, count: int) -> None:
     (root / "train.csv").write_text("image,labels\n" + "".join(rows))
 
 
+def add_split_lists(root: Path, count: int) -> None:
+    (root / "train.csv").unlink()
+    for part, numbers in (("train", range(count // 5, count)), ("test", range(count // 5))):
+        (root / f"{part}.txt").write_text("".join(f"class_{n % CLASSES}/photo_{n} {n % CLASSES}\n" for n in numbers))
+
+
+def add_label_files(root: Path, count: int) -> None:
+    for number in range(count):
+        (root / f"class_{number % CLASSES}" / f"photo_{number}.cls").write_text(f"{number % 7}\n")
+
+
 def expanding_zip(path: Path, mebibytes: int = 1300) -> None:
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive, archive.open("cat/1.bmp", "w") as member:
         for _ in range(mebibytes):
             member.write(bytes(MEBIBYTE))
+
+
+def expanding_tar(path: Path, mebibytes: int = 1300) -> None:
+    member = tarfile.TarInfo("cat/1.bmp")
+    member.size = mebibytes * MEBIBYTE
+    path.write_bytes(gzip.compress(member.tobuf()) + gzip.compress(bytes(MEBIBYTE)) * (mebibytes + 1))
 
 
 def nested_zips(path: Path) -> None:
@@ -107,6 +125,7 @@ def many_classes(path: Path) -> None:
 
 PAST_LIMITS: dict[str, Callable[[Path], object]] = {
     "expanding.zip": expanding_zip,
+    "expanding.tar.gz": expanding_tar,
     "nested.zip": nested_zips,
     "expanding.csv.gz": expanding_table,
     "long_line.csv": lambda path: path.write_bytes(b"," * 100 * MEBIBYTE),
@@ -135,6 +154,12 @@ def main() -> int:
             passed.append(report("class folders", root))
             add_table(root, count)
             passed.append(report("table", root))
+            add_split_lists(root, count)
+            passed.append(report("class folders and split lists", root))
+            for part in ("train", "test"):
+                (root / f"{part}.txt").unlink()
+            add_label_files(root, count)
+            passed.append(report("a label file for each image", root))
     for name, write in PAST_LIMITS.items():
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, "a.jpg").touch()

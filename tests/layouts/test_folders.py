@@ -191,6 +191,7 @@ def test_label_pattern(tmp_path):
         ({"layout": "table"}, "Found no table"),
         ({"layout": "pixels"}, "numbered pixel columns"),
         ({"layout": "tabel"}, "must be one of"),
+        ({"id_column": "file"}, "No table in .* has a column 'file'"),
         ({"table": "gone.csv"}, "does not exist"),
         ({"image_folder": "gone"}, "does not exist"),
     ],

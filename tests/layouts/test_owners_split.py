@@ -337,3 +337,24 @@ def test_a_split_that_cannot_be_read_stops_the_run(tmp_path, layout):
 def test_notes_on_a_few_images_do_not_replace_class_folders(tmp_path):
     files = {"images/ash/leafa.txt": "blurred", "images/elm/leafb.txt": "dark"}
     assert by_stem(read(write(make(tmp_path, *IN_FOLDERS), files))) == {"train": LABEL}
+
+
+def test_lists_follow_the_chosen_version_of_the_images(tmp_path):
+    make(tmp_path, *FLAT, *(name.replace("images", "small") for name in FLAT))
+    write(tmp_path, LABELLED_LISTS["tabs"])
+    with pytest.raises(LeaflightError, match=r"fits several files.*--data\.image_folder"):
+        read(tmp_path)
+    layout = read(tmp_path, image_folder="small")
+    assert (by_stem(layout), layout.test.sources[0].parent.name) == (EXPECTED, "small")
+
+
+def test_images_outside_the_parts_that_a_table_holds_out_are_not_called_left_out(tmp_path):
+    make(tmp_path, *(f"later/{stem}.jpg" for stem in STEMS[18:]), *(f"train/{LABEL[s]}/{s}.jpg" for s in STEMS[:18]))
+    layout = read(write(tmp_path, {"eval.csv": ["file,label", *lines("{stem},{kind}", PARTS["test"])]}))
+    assert (by_stem(layout), layout.skipped, layout.notes) == (WITHOUT_VAL, [], ["The split follows eval.csv."])
+
+
+def test_a_list_of_nearly_all_images_holds_none_out(tmp_path):
+    layout = read(write(make(tmp_path, *IN_FOLDERS), {"valid_images.txt": STEMS[1:]}))
+    assert by_stem(layout) == {"train": LABEL}
+    assert "valid_images.txt" in layout.notes[0]

@@ -87,3 +87,9 @@ def test_the_meaning_of_cells(again):
 
 def test_a_stored_spec_may_lack_entries_or_have_more():
     assert LayoutSpec.from_plain({"reader": "table", "later": 1}) == LayoutSpec("table")
+
+
+def test_a_choice_between_folders_and_a_table_is_not_asked_again(again):
+    images, weather = ["cat/a.jpg", "cat/b.jpg", "dog/c.jpg"], {"meta.csv": ["id,weather", "a,sun", "b,rain", "c,sun"]}
+    assert again(weather, weather, {"layout": "table"}, images, images) == ["sun", "rain", "sun"]
+    assert again(weather, weather, {"layout": "folders"}, images, images) == ["cat", "cat", "dog"]

@@ -192,14 +192,17 @@ def test_a_sheet_with_one_far_cell_is_refused_before_it_is_read(root, monkeypatc
         ("shift_jis", ["すずめ", "カラス"]),
         ("cp1252", ["pêche", "pomme"]),
         ("cp1252", ["Rübe", "Kohl"]),
+        ("cp1252", ["piña", "mango"]),
         ("utf-8", ["pêche", "白菜"]),
+        ("utf-8-sig", ["Größe", "pomme"]),
+        ("utf-16", ["Größe", "süß"]),
         ("utf-16", ["здоровый", "pomme"]),
     ],
 )
 @pytest.mark.parametrize("plain_rows", [0, 30_000])
 def test_encodings_are_told_apart_however_late_the_evidence(encoding, classes, plain_rows):
     text = "image,label\r\n" + "a.jpg,plain\r\n" * plain_rows + "".join(f"b.jpg,{name}\r\n" for name in classes)
-    assert decoded(text.encode(encoding)) == text
+    assert decoded(text.encode(encoding)).removeprefix("\ufeff") == text
 
 
 def test_columns_aligned_with_spaces(tmp_path):

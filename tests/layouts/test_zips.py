@@ -108,3 +108,8 @@ def test_free_space_is_checked_first(tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10))
     with pytest.raises(LeaflightError, match="LEAFLIGHT_CACHE"):
         read(write_zip(tmp_path, FILES))
+
+
+def test_names_in_the_old_code_page_of_zips(tmp_path):
+    (tmp_path / "dos.zip").write_bytes(zipped({"blX/a.jpg": JPEG, "orge/b.jpg": JPEG}).replace(b"blX", b"bl\x82"))
+    assert read(tmp_path / "dos.zip").labels.classes == ("blé", "orge")

@@ -1,13 +1,14 @@
 """What a reader is given: the files of a data set, and what is known of them so far."""
 
 import json
+import re
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from leaflight.data.layouts.copies import unite_class_folders
-from leaflight.data.layouts.files import Files
+from leaflight.data.layouts.files import Files, file_name, without_suffix
 from leaflight.data.layouts.folders import read_folders
 from leaflight.data.layouts.image_ids import ImageFinder
 from leaflight.data.layouts.layout import Findings
@@ -90,8 +91,14 @@ class Discovery:
     @cached_property
     def everywhere(self) -> ImageFinder:
         """Looks up the ids of validation and test images, which may lie outside `image_folder`."""
-        is_inside = self.images is not self.files and set(self.images.images.values()) <= {*self.files.images.values()}
-        return ImageFinder(self.files) if is_inside else self.finder
+        inside, every = self.images.images, self.files.images
+        if self.images is self.files or not set(inside.values()) <= set(every.values()):
+            return self.finder
+        # Other versions of the same images, such as smaller ones, are what `image_folder` rules out.
+        stems, whole = {without_suffix(file_name(name)) for name in inside}, ImageFinder(self.files)
+        versions = {name for name in every.keys() - inside.keys() if without_suffix(file_name(name)) in stems}
+        versions = {name for name in versions if whole.split_of(name) not in ("val", "test")}
+        return ImageFinder(Files(self.files.root, {name: path for name, path in every.items() if name not in versions}))
 
     @cached_property
     def listings(self) -> Listings:
@@ -125,7 +132,8 @@ def _parse_json(text: str, name: str) -> Any:
         except json.JSONDecodeError as error:
             if error.msg != "Extra data":
                 raise
-            return [_parse_line(line, number, name) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+            lines = enumerate(re.split("\r\n?|\n", text), 1)
+            return [_parse_line(line, number, name) for number, line in lines if line.strip()]
     except (json.JSONDecodeError, RecursionError) as error:
         raise LeaflightError(f"Cannot read {name} as JSON: {error}.") from error
     return [value] if name.lower().endswith((".jsonl", ".ndjson")) and isinstance(value, dict) else value

@@ -116,10 +116,9 @@ class ImageFinder:
             listed = {os.path.normpath(source): name for name, source in self.files.images.items()}
             direct = [os.path.normpath(folder / path) for path in paths]
             return [[listed.get(path, path)] if os.path.isfile(path) else [] for path in direct]  # noqa: PTH113
-        if found := self._by_ending(paths):
-            return found
-        uploads = [_as_uploaded(path) if "/" in path or "-" in path or "%" in path else path for path in paths]
-        if uploads != paths and (found := self._by_ending(uploads)):
+        uploads = [_as_uploaded(path) if "-" in path or "%" in path or "?" in path else path for path in paths]
+        readings = filter(None, map(self._by_ending, [paths] if uploads == paths else [paths, uploads]))
+        if found := max(readings, key=lambda found: sum(map(bool, found)), default=None):
             return found
         # Absolute paths and URLs may lead to several folders, of which none is here.
         if all(re.match(r"/|\w+:", path) for path in probed):
@@ -209,10 +208,14 @@ class ImageFinder:
 
     def _refuse_counter(self, table: Table, cells: pd.DataFrame, counter: str) -> None:
         """Any row counter fits files named 1.jpg and 2.jpg, so it does not stand in for file names that fit none."""
-        named = [column for column in cells if IMAGE_SUFFIX.search(cells[column].iloc[0]) and is_id_name(column)]
+        first, numbers = cells.iloc[0], cells[counter].tolist()
+        if int(numbers[-1]) - int(numbers[0]) > 2 * len(numbers):
+            return
+        # Downloads are often named by their id.
+        named = [name for name in cells if IMAGE_SUFFIX.search(first[name]) and not first[name].startswith("http")]
         if named and not (is_id_name(counter) and words(counter) != ["id"]):
             raise LeaflightError(
-                f"The files in the column {named[0]!r} of {table.name} ({quoted(cells[named[0]].iloc[0])}) are not in "
+                f"The files in the column {named[0]!r} of {table.name} ({quoted(first[named[0]])}) are not in "
                 f"{self.files.root}, and {counter!r} seems only to count the rows. Correct the names or, if the "
                 "images are named by those numbers, choose that column with --data.id_column."
             )

@@ -11,7 +11,7 @@ from leaflight.data.layouts.options import LayoutOptions
 from leaflight.data.layouts.table import NUMBER, rows_named
 from leaflight.errors import LeaflightError, quoted
 
-_FLAG_WORDS = {"true": 1, "yes": 1, "y": 1, "x": 1, "false": 0, "no": 0, "n": 0}
+_FLAG_WORDS = {"true": 1, "yes": 1, "y": 1, "x": 1, "false": 0, "no": 0, "n": 0, "\N{MINUS SIGN}1": -1}
 
 
 def numbers(column: pd.Series) -> np.ndarray:

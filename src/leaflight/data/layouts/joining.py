@@ -20,11 +20,16 @@ from leaflight.errors import LeaflightError, some
 def join_side_files(findings: Findings, found: Discovery) -> None:
     """Use every table that names the images, or say that it is not used."""
     listings = found.listings.found
+    wanted = None if found.trained else found.options.id_column
+    if wanted and not any(listing.table.find_column(wanted) for listing in listings):
+        raise LeaflightError(f"No table in {found.name} has a column {wanted!r} that names images (--data.id_column).")
     main = next((each for each in listings if findings.tables and each.table is findings.tables[0]), None)
     split = OwnersSplit(found, main)
     sides = [listing for listing in split.lists if listing.table not in findings.tables]
     if split.parts:
         _divide(findings, HeldOutLabels(findings, found).parts(sides), split)
+        if findings.skipped_files and (listed := findings.skipped_files & findings.used_files()):
+            findings.take_back({name for name, file in found.files.images.items() if file in listed})
     findings.notes += split.notes
     if (val := findings.parts.get("val")) and val.labels is None:
         classes = sorted({name for labels in findings.parts["train"].labels or () for name in labels})

@@ -43,7 +43,8 @@ def read_label_table(main: Listing, found: Discovery) -> Findings:
         findings.skipped += listing.remarks.skipped
     phrase = add_labelled_rows(findings, rows, columns, options)
     names = [name for name in main.names if name]
-    if not options.needs_table and main.table not in found.tables.given:
+    is_confirmed = found.trained and findings.spec.label_columns == found.trained.label_columns
+    if not (options.needs_table or is_confirmed or main.table in found.tables.given):
         is_named = any(map(is_label_name, columns)) or bool(main.table.label_columns)
         if not is_named or ((main.table.holds_boxes or main.table.reader == "sidecars") and path_labels(found)):
             _check_against_folders(findings.parts["train"], names, main, columns)

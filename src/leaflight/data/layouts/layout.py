@@ -113,6 +113,14 @@ class Findings:
                 f"Left out {len(ids):,} {'image' if len(ids) == 1 else 'images'} ({reason}): {some(ids, 3)}."
             )
 
+    def take_back(self, ids: set[str]) -> None:
+        """Unsay that these images are left out."""
+        for reason in {reason for image_id, reason in self.skipped if image_id in ids}:
+            rest = [image_id for image_id, own in self.skipped if own == reason and image_id not in ids]
+            self.skipped = [entry for entry in self.skipped if entry[1] != reason]
+            self.notes = [note for note in self.notes if f"({reason}): " not in note]
+            self.skip(rest, reason)
+
     def used_files(self) -> set[str]:
         """The files in any of the parts."""
         return {file for part in self.parts.values() for file in part.files}

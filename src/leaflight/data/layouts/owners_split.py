@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from leaflight.data.layouts.discovery import Discovery
 from leaflight.data.layouts.listing import Listing
+from leaflight.data.layouts.main_table import path_labels
 from leaflight.data.layouts.names import Split
 from leaflight.errors import LeaflightError, some
 
@@ -60,8 +61,11 @@ class OwnersSplit:
 
     def _families(self, found: Discovery, main: Listing | None) -> list[list[Listing]]:
         families = defaultdict(list)
+        labelled = main.images if main else set()
+        if not main and any(each.is_held_out for each in found.listings.found) and (paths := path_labels(found)):
+            labelled = set(paths.parts["train"].files)
         for listing in found.listings.found:
-            if listing.is_held_out and main and len(main.images & listing.images) >= 0.9 * len(main.images):
+            if listing.is_held_out and labelled and len(labelled & listing.images) >= 0.9 * len(labelled):
                 # Test images that were not downloaded, say, and are numbered as the training images are.
                 self.notes.append(f"{listing.table.name} names nearly every labelled image, so it holds none out.")
             elif any(listing.parts):

@@ -2,7 +2,7 @@
 
 import gzip
 import re
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 
 import chardet
@@ -13,15 +13,25 @@ from leaflight.errors import LeaflightError
 CHUNK_BYTES = 2**23
 # Each further candidate is one more way to misread a table with a single accent.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "gb18030", "cp932")
-_TELLING_CELLS = 2000
+_TELLING_WORDS = 2000
+_WORD = re.compile(rb'[^,;\s"]+')
 
 
 def decoded(raw: bytes, encodings: tuple[str, ...] = _ENCODINGS) -> str:
     """Text in the likeliest of some encodings."""
-    # Detectors expect prose. File names and repeats would drown the few words of a table that tell anything.
-    cells = () if raw.isascii() else (cell[0] for cell in re.finditer(rb'[^,;\t\r\n"]+', raw))
-    telling = b" ".join(islice(dict.fromkeys(cell for cell in cells if not cell.isascii()), _TELLING_CELLS))
-    return raw.decode(chardet.detect(telling, include_encodings=encodings)["encoding"] or "utf-8")
+    if raw.isascii():
+        return raw.decode()
+    return raw.decode(chardet.detect(_telling(raw), include_encodings=encodings)["encoding"] or "utf-8")
+
+
+def _telling(raw: bytes) -> bytes:
+    """Detectors expect prose. File names and repeats would drown the few words of a table that tell anything."""
+    if b"\0" in raw:
+        return raw  # UTF-16 cannot be cut between bytes.
+    lines = filterfalse(bytes.isascii, raw.splitlines())
+    words = dict.fromkeys(filterfalse(bytes.isascii, (word for line in lines for word in _WORD.findall(line))))
+    # One accented word looks Cyrillic as easily as Spanish, unless plain words stand beside it.
+    return b" ".join([b"image label", *islice(words, _TELLING_WORDS)])
 
 
 def read_text(path: Path, name: str, encoding: str | None) -> str:

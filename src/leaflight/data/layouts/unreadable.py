@@ -85,7 +85,7 @@ def account_for_unread(found: Discovery) -> list[str]:
             naming.append(name)
     stems = {name: without_suffix(file_name(name)) for name in naming if not name.endswith((".py", ".ipynb", ".log"))}
     splits = [name for name, stem in stems.items() if role_of(stem).split in ("val", "test") or "split" in stem]
-    if splits and found.options.layout == "auto" and found.given is None:
+    if splits and found.options.layout == "auto" and not (found.given or found.trained):
         raise LeaflightError(
             f"{splits[0]} names images and seems to hold a split, but no reader knows its format. Save it as a CSV "
             "file or a text list. To go on without it, name the layout, as in --data.layout folders or table."

@@ -5,7 +5,7 @@ from collections import defaultdict
 from leaflight.data.layouts.discovery import Discovery
 from leaflight.data.layouts.reader import Reader
 from leaflight.data.layouts.readers.json_records import JSON_SUFFIXES, flattened
-from leaflight.data.layouts.table import Table, records_table
+from leaflight.data.layouts.table import Table, as_text, records_table
 from leaflight.errors import LeaflightError, quoted
 
 _NOT_OF_THE_SUBJECT = {"id", "coco_url", "flickr_url", "license", "width", "height"}
@@ -27,7 +27,7 @@ class Coco(Reader):
             return []
         labels = defaultdict(list)
         try:
-            names = {str(category["id"]): str(category["name"]) for category in content["categories"]}
+            names = {str(category["id"]): as_text(category["name"]) for category in content["categories"]}
             for annotation in annotations:
                 if (category := str(annotation["category_id"])) not in names:
                     raise LeaflightError(

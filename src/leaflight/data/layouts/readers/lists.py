@@ -135,6 +135,10 @@ def _table(data: Discovery, name: str, rows: list[Row]) -> Table:
     if len(header) == width - 1 > 1 and place == 0:
         header = ["image", *header]
     if len(header) != width or any(map(NUMBER.fullmatch, header)):
+        if len(header) > 1:
+            data.notes.append(
+                f"Row {rows[start - 1][0]} of {name} does not fit its columns, so it is not their header."
+            )
         header = [""] * width
         if width > 2 and place == 0 and all({"0", "1", "-1"}.issuperset(cells[1:]) for _, cells in body):
             header = ["image", *map(str, range(width - 1))]
