@@ -41,7 +41,9 @@ def test_drawings_are_not_masks_of_photos_with_their_numbers(tmp_path):
     assert len(read(write(tmp_path, files)).train) == 8
 
 
-@pytest.mark.parametrize(("outer", "inner"), [("", "copy/"), ("scans/", "scans/scans/"), ("a/train/", "a/a/train/")])
+@pytest.mark.parametrize(
+    ("outer", "inner"), [("", "copy/"), ("", "Set/Set/"), ("scans/", "scans/scans/"), ("a/train/", "a/a/train/")]
+)
 def test_a_set_nested_in_itself(tmp_path, outer, inner):
     files = {f"{home}{kind}/{seed}.png": photo(seed) for home in (outer, inner) for kind, seed in EXAMPLES}
     assert labels_by_id(read(write(tmp_path, files))) == {f"{outer}{k}/{seed}.png": k for k, seed in EXAMPLES}

@@ -53,6 +53,7 @@ SPLITS = {
     "words in a list": {"assignment.txt": lines("{stem}.jpg {part}")},
     "numbers in a list": {"Eval/list_eval_partition.txt": column("", {"train": 0, "val": 1, "test": 2}, " ")},
     "numbers from 1": {"sets.csv": column("file,set", {"train": 1, "val": 2, "test": 3})},
+    "any column of a file so named": {"partition.csv": column("file,value", {"train": 0, "val": 1, "test": 2})},
     "flags": {"sets.csv": column("file,is_val,is_test", {"train": "0,0", "val": "1,0", "test": "0,1"})},
     "by patient": {
         "patients.csv": ["patient_id,split", *(f"P{row},{PART[STEMS[3 * row]]}" for row in range(8))],
@@ -358,3 +359,36 @@ def test_a_list_of_nearly_all_images_holds_none_out(tmp_path):
     layout = read(write(make(tmp_path, *IN_FOLDERS), {"valid_images.txt": STEMS[1:]}))
     assert by_stem(layout) == {"train": LABEL}
     assert "valid_images.txt" in layout.notes[0]
+
+
+@pytest.mark.parametrize("header", ["train", "is_training_image", "in_train"])
+def test_a_flag_for_training(tmp_path, header):
+    rows = [f"{stem},{kind},{PART[stem] != 'test'}" for stem, kind in LABEL.items()]
+    assert by_stem(read(write(make(tmp_path, *FLAT), {"all.csv": [f"id,label,{header}", *rows]}))) == WITHOUT_VAL
+
+
+def test_beside_other_flags_train_is_a_class(tmp_path):
+    root = write(make(tmp_path, "a.jpg", "b.jpg"), {"all.csv": ["id,bus,train", "a,1,0", "b,0,1"]})
+    assert by_stem(read(root)) == {"train": {"a": "bus", "b": "train"}}
+
+
+def test_numbers_in_json_name_numbered_files(tmp_path):
+    make(tmp_path, *(f"{number}.jpg" for number in range(5)))
+    files = {"labels.json": {"ash": [0, 3], "elm": [1, 2, 4]}, "split.json": {"train": [0, 1, 2], "test": [3, 4]}}
+    expected = {"train": {"0": "ash", "1": "elm", "2": "elm"}, "test": {"3": "ash", "4": "elm"}}
+    assert by_stem(read(write(tmp_path, files))) == expected
+
+
+def test_a_solution_is_about_the_test_images_of_those_names(tmp_path):
+    make(
+        tmp_path, "train/ash/1.jpg", "train/elm/2.jpg", "test/1.jpg", "test/2.jpg", solution="id,label\n1,elm\n2,ash\n"
+    )
+    assert by_stem(read(tmp_path)) == {"train": {"1": "ash", "2": "elm"}, "test": {"1": "elm", "2": "ash"}}
+
+
+def test_what_is_known_of_patients_does_not_rival_class_folders(tmp_path):
+    rows = [
+        "image,patient_id,age,sex",
+        *(f"{s},P{row // 2},{row // 2},{'MF'[row // 2 % 2]}" for row, s in enumerate(STEMS)),
+    ]
+    assert by_stem(read(write(make(tmp_path, *IN_FOLDERS), {"metadata.csv": rows}))) == {"train": LABEL}

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import xxhash
@@ -29,12 +30,11 @@ def nested_copies(files: Files) -> list[str]:
     folders = set(map(folder_of, files.images))
     suspects = set()
     for parts in (folder.split("/") for folder in folders):
-        for place in range(len(parts) - 1):
-            if "/".join(parts[:place] + parts[place + 1 :]) in folders and not splits_of([parts[place]]):
-                suspects.add("/".join(parts[: place + 1]))
+        for start, end in combinations(range(len(parts)), 2):
+            if "/".join(parts[:start] + parts[end:]) in folders and not splits_of(parts[start:end]):
+                suspects.add(("/".join(parts[:end]), "".join(f"{part}/" for part in parts[:start])))
     copies: dict[str, None] = {}
-    for inner in sorted(suspects, key=lambda inner: (-inner.count("/"), inner))[:_PROBED_FILES]:
-        outer = inner[: inner.rfind("/") + 1]
+    for inner, outer in sorted(suspects, key=lambda pair: (-pair[0].count("/"), pair))[:_PROBED_FILES]:
         inside = [name for name in files.images if name.startswith(f"{inner}/") and name not in copies]
         twins = {name: twin for name in inside if (twin := outer + name[len(inner) + 1 :]) in files.images}
         twins = {name: twin for name, twin in twins.items() if twin not in copies}

@@ -22,7 +22,9 @@ _BOOKKEEPING_WORDS = re.compile(
     r"|caption|split|partition"
 )
 # What a table says of the person or the view. It is the label only where nothing else could be.
-_ATTRIBUTE_WORDS = re.compile(r"age|sex|gender|view|position|projection|laterality|frontal|lateral|ap|pa")
+_ATTRIBUTE_WORDS = re.compile(
+    r"age|sex|gender|view|position|projection|laterality|frontal|lateral|ap|pa|scanner|device|hospital|localization"
+)
 _DATE_OR_FRACTION = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?|[+-]?\d*[.,]\d*[1-9]\d*")
 _MOST_ADVISED_COLUMNS = 100
 
@@ -36,6 +38,10 @@ def _is_bookkeeping(column: str) -> bool:
     found = words(column)
     # The last word decides: `capture_date` is bookkeeping, and `date_palm` is a class.
     return bool(found) and (bool(_BOOKKEEPING_WORDS.fullmatch(found[-1])) or is_id_name(column))
+
+
+def _is_attribute(column: str) -> bool:
+    return all(map(_ATTRIBUTE_WORDS.fullmatch, words(column) or [""]))
 
 
 def _could_be_classes(column: pd.Series) -> bool:
@@ -83,9 +89,12 @@ def _readings(cells: pd.DataFrame) -> tuple[list[list[str]], int]:
     if subjects and len(indicators) < 2:
         return [[column] for column in subjects], 2
     if len(indicators) > 1:
-        others = [column for column in others if not all(map(_ATTRIBUTE_WORDS.fullmatch, words(column) or [""]))]
+        others = [column for column in others if not _is_attribute(column)]
     readings = [[column] for column in subjects or others] + ([indicators] if indicators else [])
     if readings:
+        is_background = all(_is_attribute(column) for reading in readings for column in reading)
+        if is_background and (len(readings) > 1 or any(map(names_a_group, columns))):
+            return readings, 0
         return readings, 2 if len(indicators) > 1 else 1
     # A name that recurs may be that of the animal or person in the picture.
     recurring = (column for column in columns if _could_be_classes(cells[column]))

@@ -35,7 +35,7 @@ def main_listing(found: Discovery) -> Listing | None:
         return None  # It only lists images.
     labelled = [listing for listing in pool if listing.evidence or _has_wanted_columns(listing, found)]
     # A table that cannot give labels is reported only if nothing else can.
-    is_meant = given or any(listing.is_spreadsheet and not listing.is_held_out for listing in pool)
+    is_meant = given or any((each.is_spreadsheet or each.cells.shape[1]) and not each.is_held_out for each in pool)
     if not labelled and not options.needs_table and (path_labels(found) or not is_meant):
         return None
     if not (best := _best(labelled or pool, found)):

@@ -77,6 +77,8 @@ def role_of(name: str) -> FileRole:
     tokens = ["test" if token in _HELD_OUT_WORDS else token for token in tokens]
     named = {_SPLIT_OF_WORD[token] for token in tokens if token in _SPLIT_OF_WORD}
     family = tuple(token for token in tokens if token not in _SPLIT_OF_WORD and not _FILE_FILLERS.fullmatch(token))
+    if not named and family in (("solution",), ("solutions",), ("answers",)):
+        return FileRole("test", ())
     if not named or named >= {"train", "test"}:
         return FileRole(None, family)
     split: Split = "train" if "train" in named else "test" if "test" in named else "val"

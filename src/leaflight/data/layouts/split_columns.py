@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from leaflight.data.layouts.indicators import flags, numbers
+from leaflight.data.layouts.files import file_name, without_suffix
+from leaflight.data.layouts.indicators import flags, is_indicator, numbers
 from leaflight.data.layouts.names import Split, is_label_name, role_of, splits_of, words
 from leaflight.data.layouts.table import rows_named
 from leaflight.errors import LeaflightError, quoted
@@ -27,7 +28,26 @@ def split_column(cells: pd.DataFrame, name: str, taken: Sequence[str]) -> tuple[
     for column in filter(names_a_split, columns):
         if splits := _from_numbers(cells[column], name):
             return [column], splits
+    # What the one column of `partition.csv` is for goes without saying.
+    is_unexplained = (
+        len(columns) == cells.shape[1] == 1 and not is_label_name(columns[0]) and "fold" not in words(columns[0])
+    )
+    if is_unexplained and (header := split_header(name)) and not np.isnan(numbers(cells[columns[0]])).any():
+        found = (
+            split_column(cells[columns].set_axis([header], axis="columns"), name, ()) if header != columns[0] else None
+        )
+        return found and (columns, found[1])
     return None
+
+
+def split_header(name: str) -> str | None:
+    """The header that the column of a file deserves, if the file is named as one that gives the split."""
+    stem = without_suffix(file_name(name))
+    found = words(stem)
+    if {"train", "test"} <= set(found) or found[:2] == ["is", "train"]:
+        return "is_train"
+    is_whole = "partition" in found or (not role_of(stem).split and {"split", "splits"} & set(found))
+    return "partition" if is_whole else None
 
 
 def names_a_split(column: str) -> bool:
@@ -64,7 +84,8 @@ def _from_flags(cells: pd.DataFrame) -> tuple[list[str], list[Split]] | None:
         if role.split and _FLAG_WORDS.issuperset(role.family) and np.isin(flags(cells[column]), (0, 1)).all():
             found.setdefault(role.split, column)
     # Beside `bus` and `car`, a lone `train` is a class.
-    if not found or (list(found) == ["train"] and len(words(found["train"])) == 1 and cells.shape[1] > 1):
+    is_bare = list(found) == ["train"] and len(words(found["train"])) == 1
+    if not found or (is_bare and sum(map(is_indicator, (cells[column] for column in cells))) > 1):
         return None
     rest: Split = "train" if "train" not in found else "val" if "test" in found else "test"
     splits = np.full(len(cells), rest, dtype=object)

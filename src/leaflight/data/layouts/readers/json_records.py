@@ -1,13 +1,14 @@
 """JSON and JSON Lines: a record for each image, or a mapping between images and labels."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
-from leaflight.data.layouts.class_names import class_list, is_class_list_name
+from leaflight.data.layouts.class_names import class_list
 from leaflight.data.layouts.discovery import Discovery
-from leaflight.data.layouts.files import IMAGE_SUFFIX
+from leaflight.data.layouts.files import IMAGE_SUFFIX, file_name
 from leaflight.data.layouts.label_cells import labels_within
-from leaflight.data.layouts.names import splits_of
+from leaflight.data.layouts.names import is_id_name, is_label_name, role_of, splits_of
 from leaflight.data.layouts.reader import Reader
 from leaflight.data.layouts.readers.lists import column_named_after
 from leaflight.data.layouts.table import Table, records_table
@@ -55,11 +56,15 @@ class JsonRecords(Reader):
 
     def open(self, data: Discovery, name: str) -> list[Table]:
         content = data.json(name)
-        return [] if is_class_list_name(name) and class_list(content) else tables_in(data, name, content)
+        # The numbers in {"0": "cat", "1": "dog"} would fit files named 0.jpg and 1.jpg.
+        is_numbered = isinstance(content, dict) and all(map(str.isdecimal, content))
+        if is_numbered and name != data.given and not role_of(file_name(name)).split and class_list(content):
+            return []
+        return tables_in(data, name, content)
 
 
 def _name_images(data: Discovery, values: Any) -> bool:
-    probed = [value for value in list(values)[:_PROBED] if isinstance(value, str)]
+    probed = [str(value) for value in islice(values, _PROBED) if isinstance(value, str | int)]
     return 2 * sum(bool(IMAGE_SUFFIX.search(each) or data.everywhere.fit(each)) for each in probed) > len(probed)
 
 
@@ -78,16 +83,22 @@ def _records(data: Discovery, content: Any, value_name: str) -> Iterator[Record]
 
 def _records_of_mapping(data: Discovery, content: Record, value_name: str) -> Iterator[Record]:
     lists = {key: value for key, value in content.items() if isinstance(value, list) and value}
+    nested = [value for value in lists.values() if isinstance(value[0], dict | list)]
     naming = [key for key, value in lists.items() if _name_images(data, value)]
-    if len(naming) == len(lists) > 1 and any(not str(item).isdecimal() for item in lists[naming[0]]):
+    # Beside records, a list of numbers is more likely an index or a size.
+    naming = [key for key in naming if isinstance(lists[key][0], str) or not nested]
+    if len(naming) == len(lists) > 1 and not any(is_id_name(key) or is_label_name(key) for key in naming):
         yield from ({"image": item, value_name: key} for key in naming for item in lists[key])
     elif _name_images(data, content) and not naming:
         for key, value in content.items():
             yield {"image file": key} | flattened(value if isinstance(value, dict) else {value_name: value})
     elif naming:  # A list for each column.
+        naming.sort(key=lambda key: not isinstance(lists[key][0], str))
         columns = {key: value for key, value in lists.items() if len(value) == len(lists[naming[0]])}
         yield from (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-    elif nested := [value for value in lists.values() if isinstance(value[0], dict | list)]:
+    elif "columns" in lists and "data" in lists and all(isinstance(row, list) for row in lists["data"]):
+        yield from (dict(zip(map(str, lists["columns"]), row, strict=False)) for row in lists["data"])
+    elif nested:
         yield from _records(data, max(nested, key=len), value_name)
     elif content and all(isinstance(value, dict) for value in content.values()):
         # pandas writes a mapping for each column, from the row's number to its cell.

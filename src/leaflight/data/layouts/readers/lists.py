@@ -11,6 +11,7 @@ from leaflight.data.layouts.files import IMAGE_SUFFIX, TABLE_SUFFIX, file_name, 
 from leaflight.data.layouts.group_hints import is_group_name
 from leaflight.data.layouts.names import is_id_name, is_label_name, role_of, splits_of, words
 from leaflight.data.layouts.reader import Reader
+from leaflight.data.layouts.split_columns import split_header
 from leaflight.data.layouts.table import NUMBER, Row, RowTable, Table
 
 Splitter = Callable[[str], list[str]]
@@ -50,12 +51,8 @@ def column_named_after(name: str) -> str:
     found = words(stem)
     if is_label_name(stem):
         return "label"
-    if {"train", "test"} <= set(found) or found[:2] == ["is", "train"]:
-        return "is_train"
-    if role_of(stem).split and "partition" not in found:
-        return ""
-    if {"split", "splits", "partition"} & set(found):
-        return "partition"
+    if (header := split_header(name)) or role_of(stem).split:
+        return header or ""
     return next((f"{word}_id" for each in found if is_group_name(f"{(word := each.removesuffix('s'))}_id")), "")
 
 
