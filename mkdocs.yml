@@ -23,6 +23,7 @@ nav:
       - Layouts and tables: data.md
       - Formats of labels: formats.md
       - Images and the cache: images.md
+      - Splits: splits.md
       - Exploring: explore.md
       - Baselines: baselines.md
   - Models:

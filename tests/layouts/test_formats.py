@@ -351,3 +351,19 @@ def test_a_message_shows_little_of_a_long_cell(root, rows):
     with pytest.raises(LeaflightError) as refusal:
         read(write(root, {"train.csv": [row.format("x" * 5000) for row in rows]}))
     assert "x" * 101 not in str(refusal.value)
+
+
+def test_numpy_files_that_are_not_the_data(tmp_path):
+    np.save(tmp_path / "mean.npy", IMAGES[0])
+    frame = pd.DataFrame(IMAGES.reshape(6, -1)).add_prefix("pixel").assign(label=TARGETS)
+    assert len(read(write(tmp_path, {"train.csv": frame.to_csv(index=False), "cut.npz": b"PK"})).train) == 6
+    np.savez(tmp_path / "short.npz", images=IMAGES, labels=TARGETS[:5])
+    with pytest.raises(LeaflightError, match=r"6 images, but 5 labels \(short\.npz\)"):
+        read(tmp_path / "short.npz")
+
+
+def test_rows_of_missing_images_at_the_top_of_a_list_are_kept_to_be_reported(tmp_path):
+    write(
+        make(tmp_path, "p2.jpg", "p3.jpg"), {"train.txt": ["Survey of planes", "p1 Boeing 737", "p2 Cessna", "p3 A320"]}
+    )
+    assert labels_by_id(read(tmp_path)) == {"p1": "Boeing 737", "p2": "Cessna", "p3": "A320"}

@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from leaflight.data.layouts.classes import given_classes
-from leaflight.data.layouts.label_choice import settle_label_columns
-from leaflight.data.layouts.labelled_rows import Rows, add_labelled_rows
+from leaflight.data.layouts.columns.label_choice import settle_label_columns
+from leaflight.data.layouts.columns.labelled_rows import Rows, add_labelled_rows
 from leaflight.data.layouts.layout import Findings
 from leaflight.data.layouts.options import LayoutOptions
 from leaflight.data.layouts.pixels import as_images

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import xxhash
 
+from leaflight.data.layouts.columns.repeats import is_common
 from leaflight.data.layouts.files import Files, file_name, folder_of
 from leaflight.data.layouts.layout import Findings, Part
 from leaflight.data.layouts.names import splits_of
 from leaflight.data.layouts.options import LayoutOptions
-from leaflight.data.layouts.repeats import is_common
 
 _PROBED_FILES = 200
 _NO_LABEL = re.compile(r"(?i)no[ _-]?(labels?|tags?|class)|none")

@@ -12,7 +12,7 @@ from leaflight.data.layouts.files import Files, file_name, without_suffix
 from leaflight.data.layouts.folders import read_folders
 from leaflight.data.layouts.image_ids import ImageFinder
 from leaflight.data.layouts.layout import Findings
-from leaflight.data.layouts.listing import Listings
+from leaflight.data.layouts.listings.listing import Listings
 from leaflight.data.layouts.options import LayoutOptions
 from leaflight.data.layouts.reader import NamedReader
 from leaflight.data.layouts.spec import LayoutSpec

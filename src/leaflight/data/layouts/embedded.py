@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from leaflight.data.layouts.columns.label_choice import settle_label_columns
+from leaflight.data.layouts.columns.labelled_rows import Rows, add_labelled_rows, positions_by_split
+from leaflight.data.layouts.columns.pixel_table import holds_pixels
+from leaflight.data.layouts.columns.split_columns import split_column
 from leaflight.data.layouts.discovery import Discovery
-from leaflight.data.layouts.label_choice import settle_label_columns
-from leaflight.data.layouts.labelled_rows import Rows, add_labelled_rows, positions_by_split
 from leaflight.data.layouts.layout import Findings
 from leaflight.data.layouts.names import Split
 from leaflight.data.layouts.options import LayoutOptions
-from leaflight.data.layouts.pixel_table import holds_pixels
 from leaflight.data.layouts.reader import Reader
-from leaflight.data.layouts.split_columns import split_column
 from leaflight.data.layouts.submission import order_test_rows
 from leaflight.data.layouts.table import RowTable, Table
 from leaflight.data.manifest import Manifest

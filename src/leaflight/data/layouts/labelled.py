@@ -11,10 +11,10 @@ from leaflight.data.layouts.classes import assemble
 from leaflight.data.layouts.discovery import Discovery
 from leaflight.data.layouts.embedded import EmbeddedReader
 from leaflight.data.layouts.files import folder_of
-from leaflight.data.layouts.joining import join_side_files
-from leaflight.data.layouts.label_table import read_label_table
 from leaflight.data.layouts.layout import Findings, Layout
-from leaflight.data.layouts.main_table import main_listing
+from leaflight.data.layouts.listings.joining import join_side_files
+from leaflight.data.layouts.listings.label_table import read_label_table
+from leaflight.data.layouts.listings.main_table import main_listing
 from leaflight.data.layouts.opening import discover
 from leaflight.data.layouts.options import AUTOMATIC, LayoutOptions
 from leaflight.data.layouts.reader import NamedReader

@@ -4,10 +4,10 @@ from collections import defaultdict
 
 from leaflight.data.layouts.discovery import Discovery
 from leaflight.data.layouts.files import file_name, folder_of, without_suffix
-from leaflight.data.layouts.label_table import read_label_table
 from leaflight.data.layouts.layout import Findings
-from leaflight.data.layouts.listing import Listing
-from leaflight.data.layouts.main_table import path_labels
+from leaflight.data.layouts.listings.label_table import read_label_table
+from leaflight.data.layouts.listings.listing import Listing
+from leaflight.data.layouts.listings.main_table import path_labels
 from leaflight.data.layouts.names import FileRole, is_id_name
 from leaflight.data.layouts.reader import Reader
 from leaflight.data.layouts.table import records_table

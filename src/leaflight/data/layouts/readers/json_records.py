@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from leaflight.data.layouts.class_names import class_list
 from leaflight.data.layouts.discovery import Discovery
 from leaflight.data.layouts.files import IMAGE_SUFFIX, file_name
 from leaflight.data.layouts.label_cells import labels_within
+from leaflight.data.layouts.listings.class_names import class_list
 from leaflight.data.layouts.names import is_id_name, is_label_name, role_of, splits_of
 from leaflight.data.layouts.reader import Reader
 from leaflight.data.layouts.readers.lists import column_named_after

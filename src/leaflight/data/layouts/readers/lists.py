@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
-from leaflight.data.layouts.class_names import class_list, is_class_list_name
+from leaflight.data.layouts.columns.split_columns import split_header
 from leaflight.data.layouts.delimited import DelimitedTable
 from leaflight.data.layouts.discovery import Discovery
 from leaflight.data.layouts.files import IMAGE_SUFFIX, TABLE_SUFFIX, file_name, without_suffix
 from leaflight.data.layouts.group_hints import is_group_name
+from leaflight.data.layouts.listings.class_names import class_list, is_class_list_name
 from leaflight.data.layouts.names import is_id_name, is_label_name, role_of, splits_of, words
 from leaflight.data.layouts.reader import Reader
-from leaflight.data.layouts.split_columns import split_header
 from leaflight.data.layouts.table import NUMBER, Row, RowTable, Table
 
 Splitter = Callable[[str], list[str]]
@@ -72,7 +72,6 @@ class Lists(Reader):
         lines = numbered_lines(text := data.text(name))
         probed = [line for _, line in lines[:: len(lines) // _PROBED_LINES + 1] if len(line) < 10_000]
         fits = {split: [self._fit(data, split(line)) for line in probed] for split in _SPLITTERS}
-        # A line that is one path also ends as a path does when a number comes first, hence the order of the tests.
         split = max(_SPLITTERS, key=lambda split: (fits[split].count(3), fits[split].count(2), sum(fits[split])))
         hits, stem = sum(map(bool, fits[split])), without_suffix(file_name(name))
         is_meant = role_of(stem).split or is_label_name(stem) or name == data.given
@@ -87,7 +86,8 @@ class Lists(Reader):
 
     @staticmethod
     def _fit(data: Discovery, cells: list[str]) -> int:
-        return max(data.everywhere.fit(cell) + 1 if data.everywhere.fit(cell) else _is_file(cell) for cell in cells[:9])
+        """3 if a cell ends an image's path, 2 if its last part does, and 1 if it only looks like an image's name."""
+        return max(fit + 1 if (fit := data.everywhere.fit(cell)) else _is_file(cell) for cell in cells[:9])
 
 
 def _is_file(cell: str) -> int:
@@ -119,14 +119,15 @@ def _table(data: Discovery, name: str, rows: list[Row]) -> Table:
     start, place = next(
         ((row, place) for row, (_, cells) in enumerate(rows) if (place := place_of_image(cells)) is not None), (0, 0)
     )
-    first = rows[start][1]
     # Above the first image that is here may be a title, a count, a header, or rows of images that are missing.
-    while start and _shape(rows[start - 1][1]) == _shape(first) and not any(map(is_id_name, rows[start - 1][1])):
+    while start and _is_like(rows[start - 1][1], rows[start][1]):
         start -= 1
     header, body = rows[start - 1][1] if start else [], rows[start:]
     body = [row for row in body if row[1] != header]
     widths = Counter(len(cells) for _, cells in body)
     width = max(widths)
+    if len(widths) > 1 and not any(is_id_name(word) for cell in header for word in words(cell)):
+        header = []  # Above rows of any length, a title would always fit some.
     if place == 0 and width > 2 and len(header) < width - 1 + (len(header) == 2) and _is_one_label(body, widths):
         body, width = [(number, [cells[0], " ".join(cells[1:])]) for number, cells in body], 2
     if len(header) == width - 1 > 1 and place == 0:
@@ -144,8 +145,11 @@ def _table(data: Discovery, name: str, rows: list[Row]) -> Table:
     return RowTable(name, data.path(name).parent, header, body)
 
 
-def _shape(cells: list[str]) -> list[bool]:
-    return [any(map(str.isdigit, cell)) for cell in cells]
+def _is_like(above: list[str], row: list[str]) -> bool:
+    if any(map(IMAGE_SUFFIX.search, row)) or any(map(is_id_name, above)):
+        return False
+    ours, theirs = ([any(map(str.isdigit, cell)) for cell in cells] for cells in (above, row))
+    return ours == theirs or (len(above) > 1 and ours[0] and theirs[0])
 
 
 def _is_one_label(rows: list[Row], widths: Counter[int]) -> bool:

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from leaflight.data.layouts import limits
+from leaflight.data.layouts.columns.labelled_rows import Rows
 from leaflight.data.layouts.discovery import Discovery
 from leaflight.data.layouts.embedded import EmbeddedReader, ImageTable
 from leaflight.data.layouts.files import file_name, starts_as_image
-from leaflight.data.layouts.labelled_rows import Rows
 from leaflight.data.layouts.names import is_id_name
 from leaflight.data.layouts.table import FrameTable, Table, as_text, too_many_cells
 from leaflight.data.layouts.table_files import adopt_class_labels, reading

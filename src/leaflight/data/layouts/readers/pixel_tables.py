@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from leaflight.data.layouts.columns.labelled_rows import Rows
+from leaflight.data.layouts.columns.pixel_table import holds_pixels, read_pixel_rows
 from leaflight.data.layouts.discovery import Discovery
 from leaflight.data.layouts.embedded import EmbeddedReader
-from leaflight.data.layouts.labelled_rows import Rows
-from leaflight.data.layouts.pixel_table import holds_pixels, read_pixel_rows
 from leaflight.data.layouts.table import Table
 
 

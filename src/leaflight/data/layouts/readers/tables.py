@@ -1,9 +1,9 @@
 """A table beside the images: CSV, Excel or Parquet."""
 
 from leaflight.data.layouts.discovery import Discovery
-from leaflight.data.layouts.label_table import read_label_table
 from leaflight.data.layouts.layout import Findings
-from leaflight.data.layouts.main_table import main_listing
+from leaflight.data.layouts.listings.label_table import read_label_table
+from leaflight.data.layouts.listings.main_table import main_listing
 from leaflight.data.layouts.reader import Reader
 from leaflight.data.layouts.table import Table
 from leaflight.data.layouts.table_files import open_tables

@@ -6,8 +6,8 @@ import re
 import numpy as np
 import pandas as pd
 
+from leaflight.data.layouts.columns.indicators import are_votes, flags, is_indicator
 from leaflight.data.layouts.group_hints import is_group_name
-from leaflight.data.layouts.indicators import are_votes, flags, is_indicator
 from leaflight.data.layouts.label_cells import label_parser
 from leaflight.data.layouts.names import is_id_name, is_label_name, words
 from leaflight.errors import LeaflightError, clipped, quoted, some

@@ -3,16 +3,16 @@
 import re
 from collections import Counter
 
-from leaflight.data.layouts.class_names import find_class_names
+from leaflight.data.layouts.columns.label_choice import NoLabelsError, own_columns, settle_label_columns
+from leaflight.data.layouts.columns.labelled_rows import Rows, add_labelled_rows, positions_by_split
 from leaflight.data.layouts.discovery import Discovery
 from leaflight.data.layouts.files import common_folder, file_name, folder_of
-from leaflight.data.layouts.label_choice import NoLabelsError, own_columns, settle_label_columns
-from leaflight.data.layouts.labelled_rows import Rows, add_labelled_rows, positions_by_split
 from leaflight.data.layouts.layout import Findings, Part
-from leaflight.data.layouts.listing import Listing
-from leaflight.data.layouts.main_table import labels_by_file, path_labels
+from leaflight.data.layouts.listings.class_names import find_class_names
+from leaflight.data.layouts.listings.listing import Listing
+from leaflight.data.layouts.listings.main_table import labels_by_file, path_labels
+from leaflight.data.layouts.listings.owners_split import OwnersSplit
 from leaflight.data.layouts.names import Split, is_label_name, splits_of
-from leaflight.data.layouts.owners_split import OwnersSplit
 from leaflight.data.layouts.tables import is_plainly_named
 from leaflight.data.layouts.unreadable import no_ids_error
 from leaflight.errors import LeaflightError, quoted, some

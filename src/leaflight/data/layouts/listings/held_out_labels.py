@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import pandas as pd
 
-from leaflight.data.layouts.class_names import find_class_names
 from leaflight.data.layouts.classes import given_classes, renames
+from leaflight.data.layouts.columns.indicators import is_indicator
+from leaflight.data.layouts.columns.labelled_rows import Rows, add_labelled_rows, is_placeholder
+from leaflight.data.layouts.columns.repeats import merge_repeats
 from leaflight.data.layouts.discovery import Discovery
-from leaflight.data.layouts.indicators import is_indicator
 from leaflight.data.layouts.label_cells import label_parser
-from leaflight.data.layouts.labelled_rows import Rows, add_labelled_rows, is_placeholder
 from leaflight.data.layouts.layout import Findings, Labels, Part
-from leaflight.data.layouts.listing import Listing
-from leaflight.data.layouts.main_table import labels_by_file, matching_column
+from leaflight.data.layouts.listings.class_names import find_class_names
+from leaflight.data.layouts.listings.listing import Listing
+from leaflight.data.layouts.listings.main_table import labels_by_file, matching_column
 from leaflight.data.layouts.names import Split, is_label_name
-from leaflight.data.layouts.repeats import merge_repeats
 from leaflight.errors import LeaflightError, quoted, some
 
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from leaflight.data.layouts.columns.indicators import flags, is_indicator, numbers
 from leaflight.data.layouts.files import file_name, without_suffix
-from leaflight.data.layouts.indicators import flags, is_indicator, numbers
 from leaflight.data.layouts.names import Split, is_label_name, role_of, splits_of, words
 from leaflight.data.layouts.table import rows_named
 from leaflight.errors import LeaflightError, quoted
@@ -28,16 +28,16 @@ def split_column(cells: pd.DataFrame, name: str, taken: Sequence[str]) -> tuple[
     for column in filter(names_a_split, columns):
         if splits := _from_numbers(cells[column], name):
             return [column], splits
-    # What the one column of `partition.csv` is for goes without saying.
-    is_unexplained = (
-        len(columns) == cells.shape[1] == 1 and not is_label_name(columns[0]) and "fold" not in words(columns[0])
-    )
-    if is_unexplained and (header := split_header(name)) and not np.isnan(numbers(cells[columns[0]])).any():
-        found = (
-            split_column(cells[columns].set_axis([header], axis="columns"), name, ()) if header != columns[0] else None
-        )
-        return found and (columns, found[1])
-    return None
+    return _from_file_name(cells, name) if len(columns) == cells.shape[1] == 1 else None
+
+
+def _from_file_name(cells: pd.DataFrame, name: str) -> tuple[list[str], list[Split]] | None:
+    """What the one column of `partition.csv` is for goes without saying."""
+    column, header = cells.columns[0], split_header(name)
+    if header in (None, column) or is_label_name(column) or "fold" in words(column):
+        return None
+    found = split_column(cells.set_axis([header], axis="columns"), name, ())
+    return found and ([column], found[1])
 
 
 def split_header(name: str) -> str | None:

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from leaflight.data.layouts.classes import given_classes, renames
-from leaflight.data.layouts.indicators import are_votes, flag_matrices, flags, is_indicator, most_voted
+from leaflight.data.layouts.columns.indicators import are_votes, flag_matrices, flags, is_indicator, most_voted
+from leaflight.data.layouts.columns.repeats import merge_repeats
 from leaflight.data.layouts.label_cells import AmbiguousSeparatorError, label_parser
 from leaflight.data.layouts.layout import Findings, Labels, Part
 from leaflight.data.layouts.names import Split
 from leaflight.data.layouts.options import LayoutOptions
-from leaflight.data.layouts.repeats import merge_repeats
 from leaflight.data.layouts.table import Table, rows_named
 from leaflight.data.manifest import Manifest
 from leaflight.errors import LeaflightError, quoted

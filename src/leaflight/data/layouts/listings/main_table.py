@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from leaflight.data.layouts.classes import given_classes, renames
+from leaflight.data.layouts.columns.label_choice import own_columns
 from leaflight.data.layouts.discovery import Discovery
 from leaflight.data.layouts.files import file_name
 from leaflight.data.layouts.label_cells import label_parser
-from leaflight.data.layouts.label_choice import own_columns
 from leaflight.data.layouts.layout import Findings, Labels
-from leaflight.data.layouts.listing import Listing
+from leaflight.data.layouts.listings.listing import Listing
 from leaflight.data.layouts.names import is_label_name
 from leaflight.data.layouts.table import NUMBER
 from leaflight.data.layouts.tables import is_plainly_named, several_tables_error

@@ -6,17 +6,17 @@ from functools import cached_property
 
 import pandas as pd
 
+from leaflight.data.layouts.columns.label_columns import label_evidence
+from leaflight.data.layouts.columns.labelled_rows import Rows, positions_by_split
+from leaflight.data.layouts.columns.pixel_table import holds_pixels
+from leaflight.data.layouts.columns.split_columns import names_a_split, split_column
 from leaflight.data.layouts.files import TABLE_SUFFIX, file_name
 from leaflight.data.layouts.group_hints import is_group_name
 from leaflight.data.layouts.image_ids import ImageFinder, counts_rows
-from leaflight.data.layouts.label_columns import label_evidence
-from leaflight.data.layouts.labelled_rows import Rows, positions_by_split
 from leaflight.data.layouts.layout import Findings
 from leaflight.data.layouts.names import FileRole, Split, is_geometry_name, is_id_name, is_label_name, words
 from leaflight.data.layouts.options import LayoutOptions
-from leaflight.data.layouts.pixel_table import holds_pixels
 from leaflight.data.layouts.spec import LayoutSpec
-from leaflight.data.layouts.split_columns import names_a_split, split_column
 from leaflight.data.layouts.table import FrameTable, Table, as_text, rows_named
 from leaflight.data.layouts.tables import Tables, is_plainly_named
 from leaflight.data.manifest import Manifest

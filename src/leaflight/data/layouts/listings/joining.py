@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from leaflight.data.layouts.discovery import Discovery
-from leaflight.data.layouts.held_out_labels import HeldOutLabels
 from leaflight.data.layouts.layout import Findings, Part
-from leaflight.data.layouts.listing import Listing
+from leaflight.data.layouts.listings.held_out_labels import HeldOutLabels
+from leaflight.data.layouts.listings.listing import Listing
+from leaflight.data.layouts.listings.owners_split import OwnersSplit
 from leaflight.data.layouts.names import Split, is_label_name
-from leaflight.data.layouts.owners_split import OwnersSplit
 from leaflight.data.layouts.submission import add_test_images
 from leaflight.data.manifest import Manifest
 from leaflight.errors import LeaflightError, some

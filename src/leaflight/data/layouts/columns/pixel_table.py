@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from leaflight.data.layouts.labelled_rows import Rows
+from leaflight.data.layouts.columns.labelled_rows import Rows
 from leaflight.data.layouts.names import is_id_name
 from leaflight.data.layouts.options import LayoutOptions
 from leaflight.data.layouts.pixels import as_images, square_shape

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from leaflight.data.layouts.discovery import Discovery
-from leaflight.data.layouts.listing import Listing
-from leaflight.data.layouts.main_table import path_labels
+from leaflight.data.layouts.listings.listing import Listing
+from leaflight.data.layouts.listings.main_table import path_labels
 from leaflight.data.layouts.names import Split
 from leaflight.errors import LeaflightError, some
 

@@ -3,9 +3,9 @@
 import pandas as pd
 
 from leaflight.data.layouts.classes import given_classes, renames
-from leaflight.data.layouts.indicators import is_indicator
-from leaflight.data.layouts.label_columns import find_label_columns, names_a_group
-from leaflight.data.layouts.labelled_rows import Rows
+from leaflight.data.layouts.columns.indicators import is_indicator
+from leaflight.data.layouts.columns.label_columns import find_label_columns, names_a_group
+from leaflight.data.layouts.columns.labelled_rows import Rows
 from leaflight.data.layouts.layout import Findings
 from leaflight.data.layouts.names import is_label_name
 from leaflight.data.layouts.options import LayoutOptions
