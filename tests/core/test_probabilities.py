@@ -96,8 +96,8 @@ def test_folds_validate_export_and_a_rerun_agree_on_the_correction(cli, tmp_path
 def separated():
     random, classes = np.random.default_rng(0), np.arange(60) % 3
     pixels = np.stack([picture([number], random, 8) for number in classes])
-    loader = DataLoader(TensorDataset(torch.from_numpy(pixels).permute(0, 3, 1, 2), torch.from_numpy(classes)), 10)
-    return pixels, loader
+    rows = TensorDataset(torch.from_numpy(pixels).permute(0, 3, 1, 2), torch.from_numpy(classes))
+    return pixels, DataLoader(rows, batch_size=10)
 
 
 @pytest.mark.parametrize("how", ["run_folder", "stock", "no_validation"])
