@@ -4,12 +4,16 @@ import io
 import json
 import pickle
 import tarfile
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from leaflight.data.cache import clear_cache
 from leaflight.data.layouts import limits, read_unlabelled
@@ -93,6 +97,9 @@ FORMS = {
     "flags after each name": {
         "list.txt": [f"{name}.jpg {' '.join(str(int(kind in v)) for kind in CODES)}" for name, v in LABELS.items()],
         "classes.txt": list(CODES),
+    },
+    "LabelMe": {
+        f"images/{n}.json": {"flags": {}, "shapes": [{"label": each} for each in v]} for n, v in LABELS.items()
     },
     "a text file each": {f"images/{name}.txt": labels for name, labels in LABELS.items()},
     "a JSON each": {f"images/{name}.json": {"label": labels, "width": 5} for name, labels in LABELS.items()},
@@ -367,3 +374,38 @@ def test_rows_of_missing_images_at_the_top_of_a_list_are_kept_to_be_reported(tmp
         make(tmp_path, "p2.jpg", "p3.jpg"), {"train.txt": ["Survey of planes", "p1 Boeing 737", "p2 Cessna", "p3 A320"]}
     )
     assert labels_by_id(read(tmp_path)) == {"p1": "Boeing 737", "p2": "Cessna", "p3": "A320"}
+
+
+def test_a_broken_sidecar_need_not_stop_class_folders(tmp_path):
+    write(make(tmp_path, "cat/a.jpg", "dog/b.jpg"), {"cat/a.xml": "<annotation>", "dog/b.xml": "<annotation/>"})
+    assert "Cannot read cat/a.xml" in read(tmp_path, layout="folders").notes[0]
+
+
+WORDS = st.sampled_from(
+    ["1.jpg", "2.jpg", "3", "1", "0", "-1", "cat", "dog", "train", "test", "id", "image", "images", "label", "data", "annotations", "categories", "name", "result", "value", "choices", "shapes", "flags", "columns", "category_id", "image_id"]
+    + ["", " "]
+)
+VALUES = st.recursive(
+    WORDS | st.integers(0, 3) | st.none() | st.booleans(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=4),
+)
+LINES = st.lists(st.builds(str.join, st.sampled_from(" ,\t"), st.lists(WORDS, max_size=4)), max_size=5)
+SIDE_FILES = st.dictionaries(
+    st.sampled_from(["a.json", "test.json", "cat/1.json", "dog/2.json"]), VALUES.map(json.dumps)
+) | (
+    st.dictionaries(
+        st.sampled_from(["images.txt", "labels.txt", "val.txt", "cat/x.txt", "dog/x.txt", "split.csv"]), LINES
+    )
+)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(SIDE_FILES)
+def test_any_side_files_give_each_image_one_part_or_a_clear_error(files):
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            layout = read(write(make(Path(folder), "cat/1.jpg", "dog/2.jpg", "dog/3.jpg"), files))
+        except LeaflightError:
+            return
+    held_out = [source for part in (layout.val, layout.test) if part for source in part.sources]
+    assert set(layout.train.sources).isdisjoint(held_out)

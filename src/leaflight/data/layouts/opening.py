@@ -132,8 +132,14 @@ def _collect_tables(found: Discovery, given: str | None, alone: bool, *, is_tria
 def _gathered(found: Discovery) -> list[Table]:
     tables = []
     for named in found.readers:
-        with named.blamed():
-            gathered = list(named.reader.gather(found))
+        try:
+            with named.blamed():
+                gathered = list(named.reader.gather(found))
+        except LeaflightError as error:
+            if not found.options.labels_in_paths:
+                raise
+            found.tables.faults.append(str(error))
+            continue
         for table in gathered:
             table.reader = named.name
             for name in table.files:

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 from leaflight.data.layouts.discovery import Discovery
 from leaflight.data.layouts.files import common_folder, file_name, folder_of, without_suffix
+from leaflight.data.layouts.label_cells import labels_within
 from leaflight.data.layouts.names import role_of
 from leaflight.data.layouts.reader import Reader
 from leaflight.data.layouts.readers.json_records import Record, flattened
@@ -86,8 +87,9 @@ def _json_record(data: Discovery, name: str) -> Record:
     if not isinstance(content, dict):
         return flattened({"label": content})
     if isinstance(content.get("shapes"), list):  # LabelMe
-        ticked = [flag for flag, is_set in (content.get("flags") or {}).items() if is_set]
-        return {"label": ticked or sorted(set(flattened(content)["shapes"])), "boxes": not ticked}
+        flags = content.get("flags")
+        ticked = [flag for flag, is_set in flags.items() if is_set] if isinstance(flags, dict) else []
+        return {"label": ticked or sorted(set(labels_within(content["shapes"]))), "boxes": not ticked}
     return {"label" if key == "cls" else key: value for key, value in flattened(content).items()}
 
 
