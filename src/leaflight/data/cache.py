@@ -117,7 +117,7 @@ def _describe_pixels(entry: Path) -> str:
 
 
 def _describe_archive(entry: Path) -> str:
-    return f"an unpacked zip of {some(sorted(path.name for path in entry.glob('*')), 3)}"
+    return f"an unpacked archive of {some(sorted(path.name for path in entry.glob('*')), 3)}"
 
 
 def _bytes_under(folder: Path) -> int:
