@@ -1,5 +1,6 @@
 import pytest
 
+from leaflight.data.layouts import read_layout
 from leaflight.errors import LeaflightError
 from tests.layouts.datasets_on_disk import make, read
 
@@ -133,6 +134,15 @@ def test_ordinary_paths_have_no_groups(tmp_path, name):
 def test_a_named_column_is_used_however_few_its_groups(tmp_path):
     layout = read(with_column(tmp_path, "Farm", lambda k: ["north", "south"][k // 30]), group_column="farm")
     assert partition(layout.train) == [30, 30] and layout.grouping.is_named
+
+
+def test_later_data_is_grouped_as_training_was_if_it_can_be(tmp_path):
+    data = with_column(tmp_path / "first", "farm", lambda k: ["north", "south"][k // 30])
+    trained = read(data, group_column="farm").spec
+    assert partition(read_layout(data, trained=trained).train) == [30, 30]
+    other = with_column(tmp_path / "other", "patient", lambda k: k // 5)
+    assert partition(read_layout(other, trained=trained).train) == [5] * 12
+    assert read_layout(other, trained=read(other, group_column="none").spec).train.groups is None
 
 
 def test_inference_can_be_turned_off(tmp_path):

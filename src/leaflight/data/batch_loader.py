@@ -26,7 +26,7 @@ def batch_loader(
         pinned = not batches.keep_on(trainer.strategy.root_device)
     return DataLoader(
         batches,
-        size,
+        batch_size=size,
         collate_fn=already_collated,
         # Its own generator leaves the global one alone, which a resumed epoch must find in the same state.
         generator=torch.Generator().manual_seed(seed),

@@ -67,8 +67,10 @@ def assemble(findings: Findings, options: LayoutOptions, data: str | Path) -> La
         split: replace(part.images, targets=None if part.labels is None else space.encode(part.labels))
         for split, part in parts.items()
     }
-    manifests, grouping, notes = find_groups(manifests, options)
+    manifests, grouping, notes = find_groups(manifests, options, findings.trained)
     findings.record(label_map=chosen_names, empty_labels=options.empty_labels)
+    named_by = options if options.group_column or options.group_pattern else findings.trained or options
+    findings.record(group_column=named_by.group_column, group_pattern=named_by.group_pattern)
     return Layout(
         description=findings.description,
         labels=space,

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -12,6 +13,7 @@ from leaflight.data.layouts.files import common_folder, folder_of
 from leaflight.data.layouts.group_hints import Hint, cell_groups, column_hints, is_group_name, path_hints
 from leaflight.data.layouts.names import Split, composed
 from leaflight.data.layouts.options import LayoutOptions
+from leaflight.data.layouts.spec import LayoutSpec
 from leaflight.data.linking import DOMINANT_SHARE, confined, joined, label_counts
 from leaflight.data.manifest import Manifest
 from leaflight.errors import LeaflightError, some
@@ -31,7 +33,7 @@ class Grouping:
 
 
 def find_groups(
-    parts: dict[Split, Manifest], options: LayoutOptions
+    parts: dict[Split, Manifest], options: LayoutOptions, trained: LayoutSpec | None = None
 ) -> tuple[dict[Split, Manifest], Grouping | None, list[str]]:
     """The parts with the groups of their labelled images, where those come from, and notes."""
     splits: list[Split] = ["train", "val", "test"]
@@ -39,7 +41,11 @@ def find_groups(
     images = _Images(list(labelled.values()))
     hints, notes = _named(images, options), list[str]()
     is_named = bool(hints)
-    if not is_named and options.group_column != "none":
+    chosen = trained if trained and not is_named and options.group_column is None else options
+    if chosen is trained:
+        with suppress(LeaflightError):  # Other data need not have the groups that training had.
+            hints = _named(images, chosen)
+    if not hints and chosen.group_column != "none":
         hints, notes = _inferred(images, np.asarray(parts["train"].targets))
     if not hints:
         return {split: replace(part, groups=None) for split, part in parts.items()}, None, notes
@@ -71,7 +77,7 @@ class _Images:
             self.paths = [composed(file[start:]) for file in files]
 
 
-def _named(images: _Images, options: LayoutOptions) -> list[Hint]:
+def _named(images: _Images, options: LayoutOptions | LayoutSpec) -> list[Hint]:
     hints = []
     if (wanted := options.group_column) and wanted != "none":
         found = [name for name in images.columns if name.casefold() == composed(wanted).strip().casefold()]

@@ -27,7 +27,9 @@ class LayoutSpec:
         blank_is_absent: Whether an empty cell in 0/1 columns is a 0.
         empty_labels: What a row without a label means.
         pixel_shape: The height, width and channels of the rows of a pixel table.
-        grouping: Where the groups came from. It is only a record: other data has groups of its own.
+        group_column: The column of groups that the user named, or `"none"`.
+        group_pattern: The regular expression that finds the group in a path.
+        grouping: Where the groups came from, for the record.
     """
 
     reader: str = ""
@@ -45,6 +47,8 @@ class LayoutSpec:
     blank_is_absent: bool = False
     empty_labels: EmptyLabels = "error"
     pixel_shape: tuple[int, ...] = ()
+    group_column: str | None = None
+    group_pattern: str | None = None
     grouping: str | None = None
 
     def to_plain(self) -> dict[str, Any]:
