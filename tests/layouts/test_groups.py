@@ -1,3 +1,5 @@
+import hashlib
+
 import pytest
 
 from leaflight.data.layouts import read_layout
@@ -40,8 +42,43 @@ def test_columns_that_name_groups(tmp_path, name):
     assert name in layout.grouping.description and not layout.grouping.is_named
 
 
-def test_codes_are_groups_in_any_language(tmp_path):
-    assert partition(read(with_column(tmp_path, "paciente", lambda k: f"PX-{k // 5}")).train) == [5] * 12
+@pytest.mark.parametrize("name", ["Patientennummer", "paciente", "患者编号", "номер пациента", "MRN"])
+def test_patients_in_other_languages(tmp_path, name):
+    assert partition(read(with_column(tmp_path, name, lambda k: k // 10)).train) == [10] * 6
+
+
+@pytest.mark.parametrize(
+    "cell", [lambda k: f"PX-{k // 5}", lambda k: 100 + k // 5, lambda k: "abcdefghijkl"[k // 5] * 3]
+)
+def test_a_column_of_any_name_that_gives_the_labels_away(tmp_path, cell):
+    assert partition(read(with_column(tmp_path, "cow", cell)).train) == [5] * 12
+
+
+@pytest.mark.parametrize("name", ["{0}.{1}{2}.{3}.jpg", "{0}{4:02}{1}{3}.jpg"])
+def test_subjects_at_the_start_of_names(tmp_path, name):
+    images = [(who, label, take) for who in range(10) for label in ("AN", "HA") for take in range(3)]
+    names = [
+        f"{label}/" + name.format("K" + "ABCDEFGHIJ"[who], label, take, number, who)
+        for number, (who, label, take) in enumerate(images)
+    ]
+    assert partition(read(make(tmp_path, *names)).train) == [6] * 10
+
+
+@pytest.mark.parametrize("copy", ["{}_flipped", "aug_{}", "{} - Copy", "{}_rot90", "a_original_{}.jpg_" + "0f-" * 12])
+def test_copies_that_are_named_after_their_originals(tmp_path, copy):
+    names = [f"{label}/{stem}.jpg" for label in "ab" for k in range(4) for stem in (k, copy.format(k))]
+    assert partition(read(make(tmp_path, *names)).train) == [2] * 8
+
+
+def test_a_disease_is_not_an_edit(tmp_path):
+    names = [f"{label}/leaf_{label}_{k}.jpg" for label in ("black_rot", "rust", "scab") for k in range(8)]
+    assert read(make(tmp_path, *names)).grouping is None
+
+
+def test_hashes_are_not_groups(tmp_path):
+    digests = (hashlib.sha256(str(k).encode()).hexdigest() for k in range(600))
+    names = [f"{'ab'[k % 2]}/{each[:8]}-{each[8:12]}.jpg" for k, each in enumerate(digests)]
+    assert read(make(tmp_path, *names)).grouping is None
 
 
 @pytest.mark.parametrize(
@@ -52,6 +89,7 @@ def test_codes_are_groups_in_any_language(tmp_path):
         ("anatom_site", lambda k: k % 7),
         ("location", lambda k: ["arm", "back", "face", "foot", "hand", "neck"][k % 6]),
         ("annotator_id", lambda k: k % 12),
+        ("exposure", lambda k: k % 12),
         ("width", lambda k: 100 + k % 12),
         ("patient_id", lambda k: k),
         ("patient_id", lambda k: "unknown"),

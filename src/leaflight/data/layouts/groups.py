@@ -119,7 +119,7 @@ def _inferred(images: _Images, targets: np.ndarray) -> tuple[list[Hint], list[st
         else []
     )
     for hint in chain(read, column_hints(images.columns), path_hints(images.paths)):
-        if hint.is_guess and any(not each.is_guess for each in taken):
+        if hint.is_guess and any(each.evidence == "word" for each in taken):
             continue
         wider = joined(len(groups), [groups, hint.names])
         if wider.max() == groups.max():
@@ -127,7 +127,7 @@ def _inferred(images: _Images, targets: np.ndarray) -> tuple[list[Hint], list[st
         training = pd.factorize(wider[: len(targets)])[0]
         if _can_split(training, targets, hint):
             taken, groups = [*taken, hint], wider
-        elif hint.fewest <= 3 and not taken and training.max() > 0:
+        elif hint.fewest <= 3 and hint.evidence == "word" and not taken and training.max() > 0:
             notes.append(f"Groups by {hint.description} are too few to hold some of each class out, and are not used.")
     return taken, notes
 
@@ -139,10 +139,11 @@ def _can_split(groups: np.ndarray, targets: np.ndarray, hint: Hint) -> bool:
     shared = sizes[sizes > 1]
     if len(shared) < hint.fewest or shared.sum() < 0.2 * len(groups) or sizes.max() > 0.4 * len(groups):
         return False
-    # 7-cat.jpg and 7-dog.jpg share only a counter: related images agree in their labels at least as often as any two.
     counts = label_counts(targets, groups).astype(float)
-    agreement = (counts.data * (counts.data - 1)).sum() / (sizes * (sizes - 1.0)).sum()
-    return confined_share < 0.2 and agreement > 0.5 * np.square(counts.sum(axis=0) / len(groups)).sum()
+    shares = counts.sum(axis=0) / len(groups)
+    agreement, chance = (counts.data * (counts.data - 1)).sum() / (sizes * (sizes - 1.0)).sum(), shares @ shares
+    # 7-cat.jpg and 7-dog.jpg share only a counter. A column that gives the labels away would flatter the score.
+    return confined_share < 0.1 and agreement > (chance + shares.sum() * (hint.evidence == "labels")) / 2
 
 
 def _united(hints: list[Hint]) -> list[str | None]:
