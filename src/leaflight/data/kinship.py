@@ -100,8 +100,6 @@ class Kinship:
             lines.append(f"Left out {len(left_out):,} training copies of held-out images: {some(left_out, 3)}.")
         for name, title in (("val", "validation"), ("test", "test")):
             if mixed := held_out[name].trained.sum():
-                lines.append(
-                    f"{mixed:,} of {len(held_out[name].ids):,} {title} images share a group with training images, "
-                    "so the others are also scored on their own."
-                )
+                total = len(held_out[name].ids)
+                lines.append(f"{mixed:,} of {total:,} {title} images share a group with training images.")
         return lines
