@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from leaflight import ImageDataModule
 from leaflight.data import lopsidedness
+from leaflight.data.preprocessing import Preprocessing
 from leaflight.models.views import views
 
 SIDE = 80
@@ -63,6 +64,40 @@ def test_directions_among_several_labels():
 def test_symmetric_marks_are_mirrored(each):
     data = data_of([mark("ring"), mark("arrow").rotate(90), mark("arrow").rotate(-90)], each)
     assert data.flips == (True, False) and data.mirroring == "mirrored, as no class leans left or right"
+
+
+def turned_data(turns, tints):
+    """Scenes with more upright edges than level ones, and nothing to tell left from right."""
+    random, labels = np.random.default_rng(0), np.repeat(np.arange(len(turns)), 20)
+    scenes = [Image.fromarray(random.integers(0, 200, (7, 9, 3), np.uint8)).resize((SIDE, SIDE)) for _ in labels]
+    images = [
+        np.rot90(scene, turns[label]) + np.uint8(tints[label]) for scene, label in zip(scenes, labels, strict=True)
+    ]
+    return ImageDataModule(np.stack(images), labels, image_size=SIDE, group_duplicates=False)
+
+
+@pytest.mark.parametrize(
+    ("turns", "tints", "mirrored"),
+    [
+        ([0, 1, 2, 3], [0] * 4, False),
+        ([0, 1, 3], [0] * 3, False),
+        ([0, 1, 2, 3] * 2, [0] * 4 + [25] * 4, False),
+        ([0, 1], [0] * 2, True),
+        ([0, 0, 2, 2], [0] * 4, True),
+        ([0, 1, 2, 3], [0, 25, 25, 0], True),
+    ],
+)
+def test_quarter_turns_of_one_subject_are_not_mirrored(turns, tints, mirrored):
+    data = turned_data(turns, tints)
+    assert data.flips[0] == mirrored and ("a quarter turn apart" in data.mirroring) != mirrored
+
+
+def test_turned_pets_are_not_mirrored(real_data):
+    paths, turns = sorted(real_data.glob("dogs-vs-cats/**/dog.*.jpg"))[:240], np.arange(240) % 4
+    upright = np.stack([Preprocessing(SIDE)(path) for path in paths])
+    turned = np.stack([np.rot90(image, turn) for image, turn in zip(upright, turns, strict=True)])
+    for images, mirrored in ((upright, True), (turned, False)):
+        assert ImageDataModule(images, turns, image_size=SIDE, group_duplicates=False).flips[0] == mirrored
 
 
 def test_light_from_one_side_in_every_class_is_no_direction():

@@ -1,4 +1,4 @@
-"""How an image differs from its mirror image, as vectors that mirroring reverses."""
+"""How an image differs from its mirror image, as vectors that mirroring reverses, and from its quarter turn."""
 
 import torch
 import torch.nn.functional as F
@@ -41,6 +41,22 @@ def of_shapes(images: Tensor) -> Tensor:
             differences.append((pairs - mirrored * opposite).flatten(1))
         maps = F.avg_pool2d(maps, 2)
     return torch.cat(differences, dim=1)
+
+
+def stance(images: Tensor) -> Tensor:
+    """From -1, where all the edges of an image are level, to 1, where all are upright."""
+    totals = _edge_maps(images).sum(dim=(2, 3))
+    return totals[:, 0] / (totals[:, -1] + 1e-6)
+
+
+def looks(images: Tensor) -> Tensor:
+    """Tone, colour, contrast and grain, which no turn changes. They are of the middle, as a turn may leave bars."""
+    middle = images[..., SIDE // 4 : -(SIDE // 4), SIDE // 4 : -(SIDE // 4)]
+    grey = middle.mean(dim=1)
+    grain = grey.diff(dim=1).abs().mean(dim=(1, 2)) + grey.diff(dim=2).abs().mean(dim=(1, 2))
+    tints = middle - grey[:, None]
+    spreads = torch.stack([grey.std(dim=(1, 2)), tints.abs().mean(dim=(1, 2, 3)), grain], dim=1)
+    return torch.column_stack([grey.mean(dim=(1, 2)), tints.mean(dim=(2, 3)), spreads.log1p()])
 
 
 def _edge_maps(images: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from leaflight.data import lopsidedness
 from leaflight.data.imageset import ImageSet
 from leaflight.data.options import DataOptions
 from leaflight.data.pixel_choices import classes_in_turn
+from leaflight.data.quarter_turns import turned_pair
 from leaflight.sizes import TINY_SIDE
 
 SAMPLE, LEAST_PER_CLASS, MOST_CLASSES = 256, 5, 200
@@ -77,6 +78,8 @@ def _from_pixels(images: ImageSet, classes: Sequence[str]) -> Flips:
     for kind, least_cosines in LEAST_COSINES.items():
         if reason := _Agreement.of(measures[kind], targets[rows]).direction(names, *least_cosines):
             return Flips(False, reason)
+    if pair := turned_pair(measures["stance"], measures["looks"], targets[rows]):
+        return Flips(False, f"{names[pair[0]]} and {names[pair[1]]} are a quarter turn apart")
     return Flips(True, "no class leans left or right")
 
 
@@ -97,6 +100,8 @@ def _measure(images: ImageSet, rows: np.ndarray) -> dict[str, np.ndarray]:
                 # Without light and shade, a painted sign stands out from a cluttered scene.
                 "coloured shapes": lopsidedness.of_shapes(small - small.mean(dim=1, keepdim=True)),
                 "layout": lopsidedness.of_layout(small),
+                "stance": lopsidedness.stance(small),
+                "looks": lopsidedness.looks(small),
             }
         )
     return {name: torch.cat([chunk[name] for chunk in chunks]).float().numpy() for name in chunks[0]}
