@@ -2,6 +2,7 @@
 
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -9,6 +10,8 @@ from PIL import Image, ImageDraw, ImageFilter, PngImagePlugin
 
 import leaflight
 from leaflight import ImageDataModule, LeaflightError
+from leaflight.data.manifest import Manifest
+from leaflight.data.pixel_choices import fitted
 from leaflight.data.preprocessing import Preprocessing
 from tests.pixels.test_decoding import orientation_tag, write_png
 
@@ -122,6 +125,50 @@ def test_an_infrared_band_is_not_transparency(tmp_path, tag, gain):
         data = ImageDataModule(images * gain, np.repeat([0, 1], 5))
     assert np.corrcoef(pixels_of(data).ravel(), images[..., :3].ravel())[0, 1] > 0.999
     assert "transparency" in data.pixel_notes[0]
+
+
+def write_pictures(root, images, suffix="png"):
+    for number, image in enumerate(images):
+        (folder := root / "ab"[2 * number // len(images)]).mkdir(parents=True, exist_ok=True)
+        options = {"png": {}, "webp": {"lossless": True}, "jp2": {"level": 0}}[suffix]
+        imagecodecs.imwrite(folder / f"{number}.{suffix}", np.ascontiguousarray(image), **options)
+    return root
+
+
+@pytest.mark.parametrize(
+    ("suffix", "gain", "count"),
+    [("png", 1, 4), ("png", 12, 4), ("png", 1, 2), ("png", 257, 2), ("webp", 1, 4), ("jp2", 1, 4), ("jp2", 12, 4)],
+)
+def test_infrared_in_the_alpha_of_any_format_reads_as_in_a_tiff(tmp_path, scene, suffix, gain, count):
+    images = np.stack([np.dstack([scene(seed, (32, 32)), scene(seed + 9, (32, 32))])[..., :count] for seed in range(4)])
+    images = images.clip(1) if gain == 1 else images * np.uint16(gain)
+    data = ImageDataModule(write_pictures(tmp_path / "d", images, suffix))
+    tags = {"photometric": "rgb" if count == 4 else "minisblack", "extrasamples": ["unassalpha"]}
+    assert np.array_equal(pixels_of(data), pixels_of(ImageDataModule(write_set(tmp_path / "t", images, **tags))))
+    assert data.preprocessing.bands == ((1, 2, 3) if count == 4 else (1, 2, 2))
+
+
+@pytest.mark.parametrize("kind", ["shadow", "smoke", "fade", "veil", "icon", "matte"])
+def test_translucent_pictures_are_transparency(tmp_path, scene, kind):
+    down, across = np.mgrid[-1:1:48j, -1:1:48j]
+    radius, grain = np.hypot(down, across), np.random.default_rng(0).random((48, 48))
+    alpha = {
+        "shadow": 200 * np.exp(-2 * radius**2),
+        "smoke": 200 * grain,
+        "fade": 120 * (1 + across),
+        "veil": 0 * radius + 128,
+        "icon": 240 * grain * (np.abs(radius - 0.6) < 0.1),
+        "matte": np.where(radius < 0.9, 252, 0) + 3 * grain,
+    }[kind].astype(np.uint8)
+    colours = [np.asarray(scene(seed, (48, 48))) * (kind != "smoke") for seed in range(4)]
+    images = [np.dstack([colour, alpha]) for colour in colours]
+    shown = colours + (255 - np.array(colours)) * (1 - alpha[..., None] / 255)
+    assert np.abs(pixels_of(ImageDataModule(write_pictures(tmp_path / "d", images))) - shown).max() <= 1
+
+
+def test_public_samples_of_alpha_are_transparency(real_data):
+    for path in real_data.glob("formats/*/*.png"):
+        assert fitted(Preprocessing(), Manifest([path.name], [path])).bands is None, path.name
 
 
 @pytest.mark.parametrize("mode", ["RGBA", "LA"])

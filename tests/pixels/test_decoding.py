@@ -9,9 +9,11 @@ import zlib
 from dataclasses import asdict
 
 import cv2
+import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
+import tifffile
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from leaflight.data.manifest import Manifest
@@ -138,6 +140,65 @@ def test_sixteen_bit_files(tmp_path, scene, suffix, mode, white):
         values[..., 3:] = 65535
     cv2.imwrite(str(tmp_path / f"a.{suffix}"), values)
     assert np.array_equal(preprocess(tmp_path / f"a.{suffix}"), preprocess(twin))
+
+
+def deep_colour_file(form, values, bits):
+    if form in ("jp2", "j2k"):
+        return imagecodecs.jpeg2k_encode(values, level=0, codecformat=form, bitspersample=bits)
+    body = values.astype(">u2").tobytes() if form == "P6" else " ".join(map(str, values.ravel())).encode()
+    return f"{form}\n# A comment\n{values.shape[1]} {len(values)}\n{2**bits - 1}\n".encode() + body
+
+
+@pytest.mark.parametrize("form", ["P6", "P3", "jp2", "j2k"])
+@pytest.mark.parametrize("bits", [12, 16])
+def test_twelve_bit_colour_in_ppm_and_jpeg_2000(scene, form, bits, capfd):
+    file = deep_colour_file(form, np.rint(np.asarray(scene()) * (4095 / 255)).astype(np.uint16), bits)
+    assert distance(preprocess(file), preprocess(scene())) < 0.05
+    with pytest.raises(LeaflightError, match="damaged"):
+        preprocess(file[: len(file) // 2])
+    assert form == "P3" or not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("mode", ["LA", "RGBA"])
+def test_deep_jpeg_2000_with_alpha_and_signs(scene, mode):
+    twin = scene().convert(mode)
+    twin.paste(0, (0, 0, 40, 40))
+    values = np.asarray(twin) * np.uint16(257)
+    for stored in (values, (values.astype(int) - 2**15).astype(np.int16)):
+        assert np.array_equal(preprocess(deep_colour_file("jp2", stored, 16)), preprocess(twin))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "black", "options"),
+    [("u1", 255, {}), ("u2", 65535, {}), (">u2", 65535, {}), ("u2", 4095, {"bitspersample": 12}), ("f4", 1, {})],
+)
+def test_white_is_zero(tmp_path, scene, dtype, black, options):
+    grey, path = np.asarray(scene().convert("L")), tmp_path / "a.tif"
+    stored = (255 - grey) * (black / 255)
+    tifffile.imwrite(
+        path, (stored if black == 1 else stored.round()).astype(dtype), photometric="miniswhite", **options
+    )
+    assert np.array_equal(preprocess(path), preprocess(grey))
+    if dtype != ">u2" and not options:
+        with Image.open(path) as image:
+            assert np.array_equal(preprocess(image), preprocess(grey))
+
+
+def test_white_is_zero_leaves_alpha(tmp_path):
+    stored = np.array([[[200, 255], [200, 0]]] * 2, np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric="miniswhite", extrasamples=["unassalpha"])
+    assert Preprocessing(2)(tmp_path / "a.tif")[0, :, 0].tolist() == [55, 255]
+
+
+def test_settings_of_format_1_read_files_as_their_model_learned_them(tmp_path):
+    old = Preprocessing.from_plain({"size": 4, "resize": "stretch", "background": "white", "isolate": None})
+    values = np.full((4, 4, 3), 40 * 257, np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", values[..., 0], photometric="miniswhite")
+    files = [tmp_path / "a.tif", deep_colour_file("P6", values // 16, 16), deep_colour_file("jp2", values // 10, 16)]
+    for settings in (old, Preprocessing.from_plain(asdict(old))):
+        assert [settings(file)[0, 0, 0] for file in files] == [40, 2, 4]
+    new = Preprocessing.from_plain(asdict(Preprocessing(4, value_range=(0, 65535))))
+    assert new(files[0])[0, 0, 0] == 215
 
 
 def test_a_dark_picture_widened_to_sixteen_bits_stays_dark(tmp_path, scene):

@@ -113,6 +113,14 @@ def test_a_given_range_is_used_or_refused(photos):
             ImageDataModule(photos, value_range=wrong)
 
 
+@pytest.mark.parametrize("suffix", ["ppm", "jp2"])
+def test_deep_colour_has_a_scale_in_any_format(tmp_path, suffix):
+    images = np.tile(noisy(np.where(HALVES, 4000, 1000), 0, channels=(3,)), (1, 4, 4, 1))
+    root = write(tmp_path / "d", images, HALVES, suffix)
+    assert ImageDataModule(root).pixel_notes[0].startswith("Scale:")
+    assert np.unique(pixels_of(ImageDataModule(root, value_range=[0, 5100]))).tolist() == [50, 200]
+
+
 def test_validation_images_do_not_shape_the_scale(tmp_path):
     write(tmp_path / "d/train", noisy(np.where(HALVES, 2000, 1000), 20), HALVES)
     write(tmp_path / "d/val", noisy(np.where(HALVES, 50_000, 1000), 20), HALVES)

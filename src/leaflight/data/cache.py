@@ -19,7 +19,7 @@ from leaflight.errors import LeaflightError, some
 from leaflight.storage import cache_folder
 
 # Raise this when the same file and settings would give other pixels, or the layout of an entry changes.
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 # Only names of these forms are leaflight's to delete: LEAFLIGHT_CACHE may hold other things too.
 OWN_NAMES = {"pixels": r"[0-9a-f]{32}", "archives": r"[0-9a-f]{24}|\.\w{8}\.partial"}
 

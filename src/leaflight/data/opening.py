@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, ImageFile
+from PIL import ExifTags, Image
 
 from leaflight.data.decode import identified, open_file, orientation_of, short_reasons
+from leaflight.data.deep_colour import deep_colour
 from leaflight.data.large_jpegs import JPEG_START, large_jpeg
-from leaflight.data.rasters import Raster
+from leaflight.data.rasters import Raster, positive
 from leaflight.data.tiffs import TIFF_STARTS, open_tiff
 from leaflight.errors import LeaflightError
 
@@ -19,19 +20,21 @@ Source = Path | bytes | Image.Image | np.ndarray
 
 
 @contextmanager
-def opened(source: Source) -> Iterator[Image.Image | Raster]:
+def opened(source: Source, *, as_format_1: bool = False) -> Iterator[Image.Image | Raster]:
     """Read an image's header: as a `Raster`, unless it is an ordinary 8-bit picture. Failures get short reasons."""
-    if isinstance(source, np.ndarray):
-        yield _from_array(source)
-    elif isinstance(source, Image.Image):
-        with short_reasons():
-            yield _from_deep_grey(source) or source
-    else:
-        with open_file(source) as file, ExitStack() as stack:
-            yield _from_file(file, stack)
+    with ExitStack() as stack:
+        image: Image.Image | Raster
+        if isinstance(source, np.ndarray):
+            image = _from_array(source)
+        elif isinstance(source, Image.Image):
+            stack.enter_context(short_reasons())
+            image = _from_deep_grey(source) or source
+        else:
+            image = _from_file(stack.enter_context(open_file(source)), stack, as_format_1)
+        yield positive(image) if isinstance(image, Raster) and not as_format_1 else image
 
 
-def _from_file(file: BinaryIO, stack: ExitStack) -> Image.Image | Raster:
+def _from_file(file: BinaryIO, stack: ExitStack, as_format_1: bool) -> Image.Image | Raster:
     start = file.read(4)
     file.seek(0)
     if start in TIFF_STARTS and (raster := stack.enter_context(open_tiff(file))):
@@ -42,7 +45,8 @@ def _from_file(file: BinaryIO, stack: ExitStack) -> Image.Image | Raster:
         if not start.startswith(JPEG_START):
             raise
         return large_jpeg(file)
-    return _from_deep_grey(image) or _from_deep_colour_png(image) or image
+    keeps_high_byte = as_format_1 and image.format != "PNG"
+    return _from_deep_grey(image) or (None if keeps_high_byte else deep_colour(image)) or image
 
 
 def _from_array(values: np.ndarray) -> Raster:
@@ -71,25 +75,6 @@ def _from_deep_grey(image: Image.Image) -> Raster | None:
         return values[..., None] if clear is None else np.dstack([values, (values != clear) * dtype.type(255)])
 
     has_alpha, turn = clear is not None, partial(orientation_of, image)
-    return Raster(image.size, 1 + has_alpha, dtype, 1, has_alpha, read, False, orientation=turn)
-
-
-def _from_deep_colour_png(image: ImageFile.ImageFile) -> Raster | None:
-    """Pillow keeps only the high byte of 16-bit colour, which leaves 16 levels of 12-bit data."""
-    if image.format != "PNG" or ";16" not in str(image.tile[0].args):
-        return None
-    file: BinaryIO = image.fp  # type: ignore[assignment]
-
-    def read() -> np.ndarray:
-        import cv2
-
-        image.load()  # Only Pillow says in few words what is wrong with a file.
-        file.seek(0)
-        values = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
-        if values is None:  # It is stricter about checksums.
-            return np.asarray(image.convert("RGBA" if has_alpha else "RGB")) * np.uint16(257)
-        return values[..., [2, 1, 0, 3][: values.shape[2]]]
-
-    has_alpha = image.has_transparency_data
-    dtype, turn = np.dtype(np.uint16), partial(orientation_of, image)
-    return Raster(image.size, 3 + has_alpha, dtype, 3, has_alpha, read, False, orientation=turn)
+    is_negative = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
+    black = (1 if image.mode == "F" else 65535) if is_negative else None
+    return Raster(image.size, 1 + has_alpha, dtype, 1, has_alpha, read, False, orientation=turn, black=black)

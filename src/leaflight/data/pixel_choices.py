@@ -10,8 +10,9 @@ import numpy as np
 from leaflight.data.manifest import Manifest
 from leaflight.data.opening import opened
 from leaflight.data.preprocessing import Preprocessing
-from leaflight.data.rasters import Raster, is_cut_out
+from leaflight.data.rasters import Raster
 from leaflight.data.scale import Extremes, Range, set_range
+from leaflight.data.transparency import is_transparency
 from leaflight.errors import LeaflightError, some
 from leaflight.sizes import PHOTO_SIZE, TINY_SIDE
 
@@ -118,6 +119,9 @@ class _Sample:
             with suppress(LeaflightError), opened(self.images.sources[row]) as image:
                 if isinstance(image, Raster):
                     yield _raster_header(image_id, image)
+                elif image.mode in ("LA", "RGBA"):
+                    cut_out = is_transparency(np.asarray(image), may_be_mistagged=False)
+                    yield _Header(image_id, len(image.mode), is_cut_out=cut_out, has_measured_band=not cut_out)
                 else:
                     has_alpha = image.has_transparency_data
                     yield _Header(image_id, 4 if has_alpha else 1 if image.mode == "L" else 3, is_cut_out=has_alpha)
@@ -140,7 +144,7 @@ class _Sample:
 
 def _raster_header(image_id: str, image: Raster) -> _Header:
     count = image.band_count
-    cut_out = image.has_alpha and (not image.may_be_mistagged or is_cut_out(image.read()[..., image.colours]))
+    cut_out = image.has_alpha and is_transparency(image.read(), may_be_mistagged=image.may_be_mistagged)
     is_whole = cut_out or count == image.colours
     needs_choice = count > 4 or (count == 4 and image.colours != 3)
     return _Header(image_id, count, image.dtype != np.uint8, cut_out, not is_whole and not needs_choice, needs_choice)

@@ -3,13 +3,13 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from joblib import cpu_count
@@ -47,6 +47,8 @@ class Preprocessing:
         bands: The one or three bands to show, numbered from 1. None of an image's bands is then transparency.
         guess_range: Without a `value_range`, whether each image's own values decide it, or else their type. It is
             left out of comparisons, as it changes nothing in the 8-bit sets for which no range is measured.
+        as_format_1: Whether files are read as the models in checkpoints of format 1 learned them: deep WhiteIsZero
+            TIFFs as negatives, and the colour of PPM and JPEG 2000 at 8 bits.
     """
 
     size: int = 224
@@ -56,6 +58,12 @@ class Preprocessing:
     value_range: Range | None = None
     bands: tuple[int, ...] | None = None
     guess_range: bool = field(default=True, compare=False)
+    as_format_1: bool = field(default=False, compare=False)
+
+    @classmethod
+    def from_plain(cls, settings: Mapping[str, Any]) -> "Preprocessing":
+        """The preprocessing that a checkpoint stores. Only those of format 1 say nothing of a range."""
+        return cls(**{"as_format_1": "value_range" not in settings, **settings})
 
     def __post_init__(self) -> None:
         # Lists and NumPy's numbers would make equal settings differ, and a checkpoint unloadable.
@@ -85,7 +93,7 @@ class Preprocessing:
         is_file = not isinstance(source, np.ndarray | Image.Image)
         if not isinstance(source, np.ndarray | Image.Image):
             source = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else Path(source)
-        with opened(source) as image:
+        with opened(source, as_format_1=self.as_format_1) as image:
             box = None
             if is_file and not isinstance(image, Raster):
                 # The margin leaves the last step to the antialiasing filter, as for other formats.
@@ -117,7 +125,8 @@ class Preprocessing:
         load(image)
         picture = image
         if self.bands:
-            layers = image.convert("RGBA" if image.has_transparency_data else "RGB").split()
+            is_two_bands = image.mode == "LA" and max(self.bands) <= 2
+            layers = image.convert("LA" if is_two_bands else "RGBA" if image.has_transparency_data else "RGB").split()
             shown = [layers[position] for position in band_positions(self.bands, len(layers))]
             picture = Image.merge("RGB" if len(shown) == 3 else "L", shown)
         return flatten(picture, self.background, orientation_of(image))

@@ -1,7 +1,7 @@
 """Images that are measurements more than pictures: those of more than 8 bits, or with bands that are not colours."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Raster:
         has_alpha: Whether the band after those is marked as transparency.
         read: Returns the H x W x `band_count` values.
         may_be_mistagged: Whether the mark of alpha is unreliable: TIFF writers give it to any spare band.
+        black: The value of black, if 0 is white.
         orientation: Returns the EXIF orientation, which a PNG may keep after its pixels.
     """
 
@@ -38,6 +39,7 @@ class Raster:
     is_premultiplied: bool = False
     orientation: Callable[[], int] = lambda: 1
     no_data: float = 0
+    black: int | None = None
 
     def shown_bands(self, bands: Sequence[int] | None) -> list[int]:
         """The positions of the bands that become the picture's colours."""
@@ -74,3 +76,18 @@ def band_positions(bands: Sequence[int], count: int) -> list[int]:
 def is_cut_out(alpha: np.ndarray) -> bool:
     """Whether a band looks like transparency, rather than like a measurement such as infrared."""
     return bool(np.count_nonzero(alpha == guessed_range(alpha)[1]) >= LEAST_OPAQUE * np.count_nonzero(alpha))
+
+
+def positive(raster: Raster) -> Raster:
+    """The image with 0 as black, if it is stored with 0 as white. Alpha is left as it is."""
+    if (black := raster.black) is None:
+        return raster
+
+    def read() -> np.ndarray:
+        stored = raster.read()
+        values = black - stored
+        if raster.has_alpha:
+            values[..., raster.colours] = stored[..., raster.colours]
+        return values
+
+    return replace(raster, read=read, no_data=black - float(raster.no_data), black=None)

@@ -53,6 +53,7 @@ def _raster(tiff: tifffile.TiffFile) -> Raster | None:
         return planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1)
 
     orientation = int(page.tags.valueof(ExifTags.Base.Orientation, 1))
+    black = {"u": 2**page.bitspersample - 1, "i": -1, "f": 1}[page.dtype.kind]  # It keeps values within their type.
     raster = Raster(
         size=(page.imagewidth, page.imagelength),
         band_count=count,
@@ -63,6 +64,7 @@ def _raster(tiff: tifffile.TiffFile) -> Raster | None:
         is_premultiplied=spare == EXTRASAMPLE.ASSOCALPHA,
         orientation=lambda: orientation,
         no_data=page.nodata,
+        black=black if page.photometric == PHOTOMETRIC.MINISWHITE else None,
     )
     if count == 1 and (tiff.is_imagej or tiff.is_ome or tiff.is_shaped):
         raster = _with_channel_pages(raster, tiff)
