@@ -246,7 +246,7 @@ def test_clearing_deletes_only_what_leaflight_made(photos, cache):
 def test_unpacked_zips_are_listed_and_cleared(photos, tmp_path):
     archive = Archive(Path(shutil.make_archive(tmp_path / "data", "zip", tmp_path, "photos")))
     unpacked = archive.unpack(allowance=10**6)
-    assert ["zip of photos" in str(entry) for entry in cache_usage()] == [True]
+    assert ["archive of photos" in str(entry) for entry in cache_usage()] == [True]
     assert clear_cache() == archive.unpacked_bytes
     assert not unpacked.exists()
 

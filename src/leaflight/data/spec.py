@@ -40,5 +40,5 @@ class DataSpec:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "DataSpec":
-        preprocessing = plain["preprocessing"] and Preprocessing(**plain["preprocessing"])
+        preprocessing = plain["preprocessing"] and Preprocessing.from_plain(plain["preprocessing"])
         return replace(cls(**plain), labels=LabelSpace(**plain["labels"]), preprocessing=preprocessing)
