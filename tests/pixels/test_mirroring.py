@@ -121,6 +121,13 @@ def test_augmentation_and_views_keep_a_direction():
     assert data.mirroring.endswith("turned upside down")
 
 
+@pytest.mark.parametrize(("names", "mirrored"), [(["LeftEye", "right eye"], False), (["bright", "cleft"], True)])
+def test_classes_that_are_named_for_both_sides(names, mirrored):
+    random = np.random.default_rng(0)
+    images = np.stack([photo(random) for _ in range(20)]).astype(np.uint8)
+    assert ImageDataModule(images, names * 10, image_size=SIDE, group_duplicates=False).flips[0] == mirrored
+
+
 def test_the_option_beats_the_evidence():
     data = data_of([mark("arrow"), ImageOps.mirror(mark("arrow"))], 12, mirror=True)
     assert data.flips[0] and data.mirroring == "mirrored, as --data.mirror says"

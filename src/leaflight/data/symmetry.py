@@ -11,6 +11,7 @@ import torch.nn.functional as F
 
 from leaflight.data import lopsidedness
 from leaflight.data.imageset import ImageSet
+from leaflight.data.layouts.names import words
 from leaflight.data.options import DataOptions
 from leaflight.data.pixel_choices import classes_in_turn
 from leaflight.data.quarter_turns import turned_pair
@@ -27,6 +28,7 @@ MOST_PLAIN = 0.5
 # The mean cosines from which a class leans one way, and two lean opposite ways. Lighting and the habits of a
 # photographer give less than these, however many images show them: up to 0.17 in the layout of leaves.
 LEAST_COSINES = {"shapes": (0.06, 0.015), "coloured shapes": (0.08, 0.02), "layout": (0.4, 0.1)}
+MIRRORED_WORDS = (("left", "right"), ("clockwise", "anticlockwise"), ("clockwise", "counterclockwise"), ("cw", "ccw"))
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,10 @@ def _from_pixels(images: ImageSet, classes: Sequence[str]) -> Flips:
             return Flips(False, reason)
     if pair := turned_pair(measures["stance"], measures["looks"], targets[rows]):
         return Flips(False, f"{names[pair[0]]} and {names[pair[1]]} are a quarter turn apart")
+    # The labels may know what the pixels hardly show, such as which eye or hand is pictured.
+    said = {word for name in classes for word in words(name)}
+    if sides := next((pair for pair in MIRRORED_WORDS if said.issuperset(pair)), None):
+        return Flips(False, f"the classes tell {sides[0]} from {sides[1]}")
     return Flips(True, "no class leans left or right")
 
 
