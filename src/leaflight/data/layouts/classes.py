@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,6 +29,12 @@ def renames(options: LayoutOptions) -> dict[str, str]:
 def given_classes(options: LayoutOptions) -> list[str]:
     """The classes that the user or a checkpoint gave, if any."""
     return [composed(str(name)) for name in options.classes or ()]
+
+
+def renumbering(names: Mapping[str, str], standard: Mapping[str, str]) -> dict[str, str]:
+    """The standard number for each number of another list of classes. A class that has none keeps its name."""
+    codes = {name: code for code, name in standard.items()}
+    return {code: codes.get(name, name) for code, name in names.items()}
 
 
 def assemble(findings: Findings, options: LayoutOptions, data: str | Path) -> Layout:

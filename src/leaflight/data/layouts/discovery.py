@@ -103,7 +103,11 @@ class Discovery:
     @cached_property
     def listings(self) -> Listings:
         """The tables that name images."""
-        return Listings(self.tables, self.finder, self.everywhere, self.options, self.trained)
+        return Listings(self.tables, self.finder, self.everywhere, self.options, self.trained, self._classes)
+
+    def _classes(self) -> set[str]:
+        labels = paths.parts["train"].labels if isinstance(paths := self.from_paths, Findings) else None
+        return {name for names in labels or () for name in names}
 
     @cached_property
     def from_paths(self) -> Findings | LeaflightError:

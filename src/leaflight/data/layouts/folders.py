@@ -1,5 +1,6 @@
 """The layouts without a table: labels in folder names or file names, with or without train, val and test folders."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from pathlib import Path
@@ -16,6 +17,10 @@ from leaflight.data.manifest import Manifest
 from leaflight.errors import LeaflightError, some
 
 _TRAIN: Split = "train"
+_SUBJECT = re.compile(
+    r"(?i)(patient|paciente|subject|subj|sub|participant|donor|case|study|slide|video|clip|session)"
+    r"[ _.-]?(id[ _.-]?)?\d"
+)
 
 
 def read_folders(files: Files, options: LayoutOptions) -> Findings:
@@ -43,6 +48,8 @@ def read_folders(files: Files, options: LayoutOptions) -> Findings:
         )
     if not by_name:
         _check_subfolders(names["train"], labels, options, findings)
+    if options.layout == "auto" and not by_name and not known.intersection(labels):
+        _refuse_subjects({label for label in labels if label}, files.root)
     known.update(label for label in labels if label)
     reason = "no label in the file name" if by_name else "not in a class folder"
     findings.parts["train"] = _labelled(files, names["train"], labels, reason, findings)
@@ -60,6 +67,14 @@ def read_folders(files: Files, options: LayoutOptions) -> Findings:
         f" in {', '.join(dict.fromkeys(f'{home}/' for home in homes))}" if set(homes) != {"."} else ""
     )
     return findings
+
+
+def _refuse_subjects(folders: set[str], root: Path) -> None:
+    if len(folders) > 1 and all(map(_SUBJECT.match, folders)):
+        raise LeaflightError(
+            f"The folders {some(natsorted(folders), 3)} in {root} are named as subjects, not as classes. Add a CSV "
+            "file with each image's file name and label. If they are the classes, confirm with --data.layout folders."
+        )
 
 
 def _no_labels_error(root: Path, names: list[str], options: LayoutOptions) -> LeaflightError:

@@ -194,7 +194,8 @@ class ImageFinder:
             ):
                 raise LeaflightError(
                     f"Several columns of {table.name} name images: {some(map(repr, close))}. "
-                    "Choose with --data.id_column."
+                    "Choose one with --data.id_column, which leaves the others' images out. If a row's labels hold "
+                    f"for them all, use --data.id_column '{','.join(close)}'."
                 )
         if not options.id_column and counts_rows(cells[best].tolist()):
             self._refuse_counter(table, cells, best)

@@ -48,7 +48,7 @@ def read_layout(
     if not isinstance(named.reader, EmbeddedReader) and findings.used_files():
         join_side_files(findings, found)
         _skip_unused(findings, found)
-        findings.notes += account_for_unread(found)
+        findings.notes += account_for_unread(found, from_paths=not findings.tables)
     findings.notes += found.notes
     if found.is_folder:
         findings.skipped += found.left_out.skipped

@@ -16,6 +16,7 @@ _PHOTO_AFFIX = re.compile(r"(?i)^(image|img|photo)[ _.-]?|[ _.-](image|img|rgb|s
 # `mask` may be a class, as in photos of faces, but these never are.
 _ONLY_MASKS = re.compile(r"trimaps?|segmentations?( class| object| masks?)?|ground ?truth|gt")
 _MAYBE_MASKS = re.compile(r"masks?|seg|segs|segmentations?|labels?|annotations?|mattes?|gt|truth")
+_FEWEST_AFFIXED = 3
 _PROBED_PAIRS = 8
 _PROBED_SIDE = 128
 
@@ -38,14 +39,14 @@ def find_masks(files: Files) -> list[str]:
             hinted[hint, re.sub(r"[\W\d_]", "", affix[0]) if affix else ""].append((name, key))
         else:
             by_stem[key].append(name)
-    masks = _same_stem_masks(files, by_stem)
+    masks = _same_stem_masks(files, by_stem) + _affixed_masks(files, by_stem, wrappers)
     for (hint, _), candidates in hinted.items():
         pairs = [(name, by_stem[stem][0]) for name, stem in candidates if stem in by_stem]
         if 2 * len(pairs) <= len(candidates):
             continue
         if _ONLY_MASKS.fullmatch(hint) or (hint and _is_beside_photo(files, *pairs[0])) or _are_flat(files, pairs):
             masks += [name for name, _ in (candidates if hint else pairs)]
-    return sorted(masks)
+    return sorted(set(masks))
 
 
 def _is_beside_photo(files: Files, mask: str, photo: str) -> bool:
@@ -77,10 +78,31 @@ def _same_stem_masks(files: Files, by_stem: dict[str, list[str]]) -> list[str]:
     return [mask for pairs in families.values() if _are_flat(files, pairs) for mask, _ in pairs]
 
 
-def _are_flat(files: Files, pairs: list[tuple[str, str]]) -> bool:
+def _affixed_masks(files: Files, by_stem: dict[str, list[str]], wrappers: int) -> list[str]:
+    """As with a_lesion.png beside a.jpg, whatever the word. In another class's folder, it may be a drawing."""
+
+    def home(name: str) -> str:
+        return "/".join(folder_of(name).split("/")[: wrappers + 1])
+
+    photos = {(home(name), stem): name for stem, names in by_stem.items() for name in names}
+    families = defaultdict(list)
+    for stem, names in by_stem.items():
+        for mark in re.finditer(r"[ _.-]+", stem):
+            start, end = stem[: mark.start()], stem[mark.end() :]
+            for own, affix in ((start, end), (end, start)):
+                if own in by_stem and (word := " ".join(words(affix))):
+                    for name in names:
+                        if photo := photos.get((home(name), own)):
+                            families[word].append((name, photo))
+    # With no word to go by, only the pixels speak, and a turned copy of a drawing is a little flatter too.
+    recurring = (pairs for pairs in families.values() if len(pairs) >= _FEWEST_AFFIXED)
+    return [mask for pairs in recurring if _are_flat(files, pairs, least=0.9, margin=0.2) for mask, _ in pairs]
+
+
+def _are_flat(files: Files, pairs: list[tuple[str, str]], least: float = 0.8, margin: float = 0.05) -> bool:
     probed = pairs[:: len(pairs) // _PROBED_PAIRS + 1]
     masks, photos = (median(_flat_share(files.images[pair[side]]) for pair in probed) for side in (0, 1))
-    return masks >= 0.8 and masks > photos + 0.05
+    return masks >= least and masks > photos + margin
 
 
 def _flat_share(path: str) -> float:

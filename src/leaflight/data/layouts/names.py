@@ -9,18 +9,28 @@ from typing import Literal, NamedTuple
 Split = Literal["train", "val", "test"]
 
 _SPLITS: dict[Split, str] = {
-    "train": "train training trainset",
-    "val": "val valid validation validate dev valset",
-    "test": "test testing testset",
+    "train": "train training trainset trn entrenamiento treino treinamento entraînement entrainement apprentissage "
+    "addestramento trainingsdaten treningowy eğitim egitim latih обучение обучающая тренировка "
+    "训练 訓練 学習 학습 훈련",
+    "val": "val valid validation validate dev valset validación validacion validação validacao validazione validierung "
+    "validierungsdaten validatie walidacyjny doğrulama dogrulama validasi валидация валидационная 验证 驗證 検証 검증",
+    "test": "test testing testset tst prueba pruebas teste testdaten testowy uji тест тестовая 测试 測試 テスト 테스트",
 }
-_SPLIT_OF_WORD = {word: split for split, spellings in _SPLITS.items() for word in spellings.split()}
+# Chinese, Japanese and Korean join the word for a set or for data to that of the part.
+_SPLIT_OF_WORD = {
+    word + ending: split
+    for split, spellings in _SPLITS.items()
+    for word in spellings.split()
+    for ending in ("", "集", "数据", "用", "データ", "用データ", "데이터")
+}
 _FILLERS = re.compile(
     r"images?|imgs?|photos?|pictures|files|set|data|dataset|split|labels?|public|private"
+    r"|conjunto|datos|dados|données|de|выборка"
     r"|jpe?g|png|tiff?|csv|tsv|gz|xlsx?|parquet|zip"
 )
 _FILE_FILLERS = re.compile(rf"{_FILLERS.pattern}|lists?|ids|names|annotations?|meta|metadata|txt|jsonl?|np[yz]")
 _JOINED_SPLIT = re.compile(r"(train|val|test)(val|list|images|labels|ids|files|data|split)+")
-_HELD_OUT_WORDS = {"holdout", "heldout", "eval", "evaluation"}
+_HELD_OUT_WORDS = {"holdout", "heldout", "eval", "evaluation", "evaluación", "evaluacion", "évaluation", "評価"}
 _ID_WORDS = re.compile(r"id|ids|image|images|img|file|filename|fname|path|filepath|imageid|photo|picture")
 _LABEL_WORDS = re.compile(r"labels?|class|classes|classname|targets?|category|categories|tags?|truth")
 
@@ -32,20 +42,32 @@ def composed(name: str) -> str:
 
 def words(name: str) -> list[str]:
     """The lower-case words of `train_images`, `ImageId` or `test1`, without digits."""
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    return re.findall(r"[^\W\d_]+", _spaced(name))
+
+
+def _spaced(name: str) -> str:
+    return re.sub(r"(hold|held)[ _-]out", r"\1out", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", composed(name)).casefold())
 
 
 def splits_of(names: Iterable[str]) -> dict[str, Split]:
     """Those of the names that stand for a part of a data set.
 
-    `seg_train` does so beside `seg_test`, but `bullet_train` beside `test_tube` is a class.
+    `seg_train` does so beside `seg_test`, but `bullet_train` beside `test_tube` is a class. So is `eval`, except
+    beside a training part. It is then the test set, or for validation if there is only a test set besides.
     """
+    held_out = []
     by_rest: dict[tuple[str, ...], dict[str, Split]] = defaultdict(dict)
     for name in names:
         telling = [word for word in words(name) if not _FILLERS.fullmatch(word)]
         splits = {_SPLIT_OF_WORD[word] for word in telling if word in _SPLIT_OF_WORD}
         if len(splits) == 1:
             by_rest[tuple(word for word in telling if word not in _SPLIT_OF_WORD)][name] = splits.pop()
+        elif not splits and _HELD_OUT_WORDS.intersection(telling):
+            held_out.append((name, telling))
+    for name, telling in sorted(held_out):
+        family = by_rest[tuple(word for word in telling if word not in _HELD_OUT_WORDS)]
+        if "train" in (others := set(family.values())):
+            family[name] = "val" if others == {"train", "test"} and "eval" in name.casefold() else "test"
     return {
         name: split
         for rest, family in by_rest.items()
@@ -71,7 +93,7 @@ class FileRole(NamedTuple):
 def role_of(name: str) -> FileRole:
     """Unlike a folder, a list of images is not a class, so any word for a part counts."""
     tokens = []
-    for token in re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()):
+    for token in re.findall(r"[^\W\d_]+|\d+", _spaced(name)):
         joined = _JOINED_SPLIT.fullmatch(token)
         tokens += [joined[1], "val" if "val" in token[3:] else "set"] if joined else [token]
     tokens = ["test" if token in _HELD_OUT_WORDS else token for token in tokens]
@@ -83,6 +105,13 @@ def role_of(name: str) -> FileRole:
         return FileRole(None, family)
     split: Split = "train" if "train" in named else "test" if "test" in named else "val"
     return FileRole(split, family, named == {"train", "val"})
+
+
+def names_a_split_file(name: str) -> bool:
+    """Whether a file, or the folder that it lies in, is named for a part or a split."""
+    found = {word for part in name.split("/")[-2:] for word in words(part)}
+    is_named = bool(found & {"split", "splits", "partition", "partitions"}) or {"train", "test"} <= found
+    return is_named or role_of(name.rpartition("/")[2]).split is not None
 
 
 def is_geometry_name(name: str) -> bool:

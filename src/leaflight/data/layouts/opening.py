@@ -8,20 +8,21 @@ from leaflight.data.layouts.copies import nested_copies
 from leaflight.data.layouts.discovery import Discovery
 from leaflight.data.layouts.embedded import holds_images
 from leaflight.data.layouts.files import TABLE_SUFFIX, Files, existing, file_name, is_archive, is_image, list_files
+from leaflight.data.layouts.listings.subject_lists import open_subject_lists
 from leaflight.data.layouts.masks import find_masks
 from leaflight.data.layouts.names import is_label_name, is_sample_submission, role_of
 from leaflight.data.layouts.options import LayoutOptions
 from leaflight.data.layouts.reader import readers_for
 from leaflight.data.layouts.spec import LayoutSpec
-from leaflight.data.layouts.table import FrameTable, Table
+from leaflight.data.layouts.table import FrameTable, Table, stacked
 from leaflight.data.layouts.table_files import open_tables
 from leaflight.data.layouts.tables import is_plainly_named
-from leaflight.data.layouts.unreadable import refuse_container
+from leaflight.data.layouts.unreadable import TABLE_ADVICE, refuse_container
 from leaflight.errors import LeaflightError
 
 # Files for each image or class are gathered before this limit applies. Label tables lie near the top.
 _MOST_FILES = 200
-_NAMES_IMAGES = (".json", ".jsonl", ".ndjson", ".xml", ".mat")
+_NAMES_IMAGES = (".json", ".jsonl", ".ndjson", ".manifest", ".xml", ".mat")
 
 
 def discover(
@@ -37,7 +38,7 @@ def discover(
         images = narrow(Files(Path.cwd()), options.image_folder)
         images = Files(images.root, images.images)
         found = Discovery("the DataFrame", images, images, options, trained)
-        found.tables.given.append(FrameTable("the DataFrame", images.root, data))
+        found.tables.given.append(stacked(FrameTable("the DataFrame", images.root, data), options.id_column or ""))
         found.readers = readers_for(found)
         return found
     path = existing(data)
@@ -127,6 +128,9 @@ def _collect_tables(found: Discovery, given: str | None, alone: bool, *, is_tria
     names.sort(key=lambda name: (not _has_purpose(name), not role_of(file_name(name)).split, name.count("/"), name))
     for name in names[:_MOST_FILES]:
         _open_other(found, name)
+    if id_column := found.options.id_column or (found.trained and found.trained.id_column):
+        tables.given = [stacked(table, id_column) for table in tables.given]
+        tables.others = [stacked(table, id_column) for table in tables.others]
 
 
 def _gathered(found: Discovery) -> list[Table]:
@@ -148,12 +152,18 @@ def _gathered(found: Discovery) -> list[Table]:
     return tables
 
 
+def _open(found: Discovery, name: str) -> list[Table]:
+    if not (tables := found.open(name)) and found.files.images:
+        found.tables.of_subjects += (tables := open_subject_lists(found, name))
+    return tables
+
+
 def _open_given(found: Discovery, name: str, is_trial: bool) -> list[Table]:
     """Whatever its extension, a file that the user named is a table. A trial only looks for images inside it."""
     del found.unread[name]
     refuse_container(found.path(name), name)
     try:
-        tables = found.open(name)
+        tables = _open(found, name)
         if not tables and not name.lower().endswith(_NAMES_IMAGES):
             tables = open_tables(found.path(name), name, found.options.encoding)
     except LeaflightError:
@@ -161,7 +171,7 @@ def _open_given(found: Discovery, name: str, is_trial: bool) -> list[Table]:
             return []
         raise
     if not tables:
-        raise LeaflightError(f"{name} holds no records that name images.")
+        raise LeaflightError(f"{name} holds no records that name images. {TABLE_ADVICE}")
     return tables
 
 
@@ -171,7 +181,7 @@ def _open_other(found: Discovery, name: str) -> None:
         del found.unread[name]
         return
     try:
-        opened = found.open(name)
+        opened = _open(found, name)
     except LeaflightError as error:
         is_near = found.given is None or "/" not in name
         is_needed = _has_purpose(name) or (is_label_name(name) and found.given is None)
@@ -180,7 +190,7 @@ def _open_other(found: Discovery, name: str) -> None:
         found.tables.faults.append(str(error))
         del found.unread[name]
         return
-    if opened:
+    if opened and opened[0] not in found.tables.of_subjects:
         del found.unread[name]
     if is_sample and opened:
         found.tables.sample = opened[0]

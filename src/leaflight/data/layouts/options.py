@@ -24,7 +24,7 @@ class LayoutOptions:
         table: The label table, or the list of training images, relative to the data or absolute.
             `book.xlsx#Sheet` names one sheet.
         image_folder: The folder that holds the images, relative to the data or absolute.
-        id_column: The column that names the images.
+        id_column: The column that names the images, or several between commas.
         label_columns: One label column, or several 0/1 columns.
         label_separator: What separates the labels in one cell. `"none"` never splits a cell.
         label_pattern: A regular expression that is searched for in the file name, or in the relative path if it has

@@ -184,6 +184,20 @@ def records_table(name: str, folder: Path, records: Iterable[Mapping[str, object
     return RowTable(name, folder, header, rows)
 
 
+def stacked(table: Table, id_column: str) -> Table:
+    """For an id column such as `left,right`, the table with a row for each image in those columns."""
+    columns = [table.find_column(name) for name in id_column.split(",")]
+    if len(columns) < 2 or None in columns or table.find_column(id_column):
+        return table
+    cells = table.text()
+    others = cells.drop(columns=columns)
+    rows = zip(cells.index, cells[columns].to_numpy().tolist(), others.to_numpy().tolist(), strict=True)
+    long = [(number, [image, *rest]) for number, images, rest in rows for image in images if image]
+    result = RowTable(table.name, table.folder, [id_column, *others.columns], long)
+    result.reader, result.label_columns, result.class_names = table.reader, table.label_columns, table.class_names
+    return result
+
+
 class FrameTable(Table):
     """A table whose cells have types: a DataFrame, a Parquet file or a sheet."""
 

@@ -30,12 +30,14 @@ class Tables:
     Attributes:
         given: The one that the user named; several for a workbook.
         others: The rest, but for the sample submission.
+        of_subjects: Those among them in which no reader found images.
         sample: The sample submission.
         faults: Why some could not be opened.
     """
 
     given: list[Table] = field(default_factory=list)
     others: list[Table] = field(default_factory=list)
+    of_subjects: list[Table] = field(default_factory=list)
     sample: Table | None = None
     faults: list[str] = field(default_factory=list)
 

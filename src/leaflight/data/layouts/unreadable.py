@@ -8,14 +8,18 @@ from pathlib import Path
 from leaflight.data.layouts.discovery import Discovery
 from leaflight.data.layouts.files import IMAGE_SUFFIX, file_name, without_suffix
 from leaflight.data.layouts.image_ids import ImageFinder
-from leaflight.data.layouts.names import is_label_name, role_of
+from leaflight.data.layouts.names import is_label_name, names_a_split_file, role_of
 from leaflight.data.layouts.table import Table
 from leaflight.errors import LeaflightError, quoted, some
 
 ARRAY_ADVICE = "in Python, and pass the arrays to leaflight.ImageDataModule(images, labels)."
+TABLE_ADVICE = "Write a CSV file with each image's file name and label, and any split, and put it beside the images."
 _PICKLE_SUFFIX = (".pkl", ".pickle", ".p", ".pt", ".pth", ".joblib")
 _CONTAINER_SUFFIX = re.compile(r"(?i)\.(h5|hdf5|tfrec(ords?)?|lmdb|mdb|rec|arrow|feather)$|idx3.ubyte")
 _FILE_NAME = re.compile(rb"(?i)[\w.-]{1,200}?\.(?:jpe?g|png|bmp|tiff?|webp|gif|ppm)")
+_NUMBERED_KEY = re.compile(rb'"((?=[^"]*\d)[\w .-]{5,200})"\s*:')
+_PROGRAMS = (".py", ".ipynb", ".log", ".sh", ".m")
+_SPLIT_SUFFIXES = (".txt", ".lst", ".json", ".yaml", ".yml", ".xml", ".mat", ".npy", ".npz", ".pkl", ".pickle")
 _PROBED_BYTES = 2**16
 _PROBED_FILES = 200
 
@@ -76,20 +80,52 @@ def no_ids_error(table: Table, finder: ImageFinder) -> LeaflightError:
     )
 
 
-def account_for_unread(found: Discovery) -> list[str]:
-    """Notes on the files that no reader took, though they name images. One that seems to hold a split is an error."""
-    naming = []
-    for name in sorted(found.unread, key=lambda name: name.count("/"))[:_PROBED_FILES]:
-        mentioned = {match.decode() for match in _FILE_NAME.findall(_start_of(found.unread[name]))}
-        if sum(map(bool, map(found.everywhere.fit, mentioned))) > 2:
+def _is_named_as_labels(name: str) -> bool:
+    stem = without_suffix(file_name(name))
+    return not name.endswith(_PROGRAMS) and (is_label_name(stem) or bool(re.search("(?i)label|annot", stem)))
+
+
+def unread_labels(found: Discovery) -> list[str]:
+    """Why each file that is named as labels, or as a part, gave none."""
+    names = sorted(found.unread, key=lambda name: name.count("/"))[:_PROBED_FILES]
+    return [
+        f"{name} names no images in a form that is read. {TABLE_ADVICE}"
+        if _start_of(found.unread[name]).strip()
+        else f"{name} is empty."
+        for name in names
+        if _is_named_as_labels(name) or (names_a_split_file(name) and not name.endswith(_PROGRAMS))
+    ]
+
+
+def account_for_unread(found: Discovery, *, from_paths: bool) -> list[str]:
+    """Notes on the files that no reader took, though they name images or a split.
+
+    One that names images is an error if it seems to hold a split, or labels while those of the paths are taken.
+    """
+    followed = {listing.table.name.partition("#")[0] for listing in found.listings.found}
+    unread = sorted(found.unread.keys() - followed, key=lambda name: (name.count("/"), name))[:_PROBED_FILES]
+    every = "\n".join(found.files.images).casefold() if unread else ""
+    naming, hinting = [], []
+    for name in unread:
+        start = _start_of(found.unread[name])
+        if sum(map(bool, map(found.everywhere.fit, {match.decode() for match in _FILE_NAME.findall(start)}))) > 2:
             naming.append(name)
-    stems = {name: without_suffix(file_name(name)) for name in naming if not name.endswith((".py", ".ipynb", ".log"))}
-    splits = [name for name, stem in stems.items() if role_of(stem).split in ("val", "test") or "split" in stem]
-    if splits and found.options.layout == "auto" and not (found.given or found.trained):
-        raise LeaflightError(
-            f"{splits[0]} names images and seems to hold a split, but no reader knows its format. Save it as a CSV "
-            "file or a text list. To go on without it, name the layout, as in --data.layout folders or table."
-        )
-    labelling = (name for name in found.unread if name.lower().endswith(_PICKLE_SUFFIX) and is_label_name(name))
-    passed_over = list(dict.fromkeys([*naming, *labelling]))
-    return [f"Files that name images, in a format that is not read: {some(passed_over)}."] if passed_over else []
+        elif sum(key.decode().casefold() in every for key in _NUMBERED_KEY.findall(start)[:20]) > 2:
+            hinting.append(name)
+    for name in naming if found.options.layout == "auto" and not (found.given or found.trained) else ():
+        stem = without_suffix(file_name(name))
+        is_split = not name.endswith(_PROGRAMS) and (role_of(stem).split in ("val", "test") or "split" in stem)
+        if is_split or (from_paths and not found.options.labels_in_paths and _is_named_as_labels(name)):
+            raise LeaflightError(
+                f"{name} names images and seems to hold {'a split' if is_split else 'labels'}, but no reader knows its "
+                "format. Save it as a CSV file or a text list in its place. To go on without it, name the layout, as "
+                "in --data.layout folders or table."
+            )
+    labelling = (name for name in unread if name.lower().endswith(_PICKLE_SUFFIX) and is_label_name(name))
+    passed_over = list(dict.fromkeys([*naming, *hinting, *labelling]))
+    notes = [f"Files that name images, in a format that is not read: {some(passed_over)}."] if passed_over else []
+    said = {*passed_over, *(title.partition("#")[0] for title in found.listings.idle)}
+    splits = [name for name in unread if names_a_split_file(name) and name not in said and not is_label_name(name)]
+    if splits := [name for name in splits if name.lower().endswith(_SPLIT_SUFFIXES) and found.is_folder]:
+        notes.append(f"Files that are named for a split, but give none that is read: {some(splits)}.")
+    return notes

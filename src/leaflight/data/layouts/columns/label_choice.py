@@ -6,6 +6,7 @@ from leaflight.data.layouts.classes import given_classes, renames
 from leaflight.data.layouts.columns.indicators import is_indicator
 from leaflight.data.layouts.columns.label_columns import find_label_columns, names_a_group
 from leaflight.data.layouts.columns.labelled_rows import Rows
+from leaflight.data.layouts.columns.presence import presence_column
 from leaflight.data.layouts.layout import Findings
 from leaflight.data.layouts.names import is_label_name
 from leaflight.data.layouts.options import LayoutOptions
@@ -36,8 +37,9 @@ def settle_label_columns(train: Rows, options: LayoutOptions, sample: Table | No
         columns = columns or _stand_in(train, findings.trained, options, findings)
     else:
         columns = _inferred(train, options, sample)
-        if unused := [quoted(name) for name in cells.columns if name not in columns and (cells[name] != "").any()]:
-            findings.notes.append(f"Columns of {table.name} that are not read as labels: {some(unused)}.")
+    used = [*columns, presence_column(cells, columns[0], train.images.sources) if len(columns) == 1 else None]
+    if unused := [quoted(name) for name in cells.columns if name not in used and (cells[name] != "").any()]:
+        findings.notes.append(f"Columns of {table.name} that are not read as labels: {some(unused)}.")
     others = tuple(column for column in cells.columns if column not in columns)
     findings.record(table=table.name, label_columns=tuple(columns), other_columns=others)
     if len(columns) == 1 and (names := table.class_names.get(columns[0])):

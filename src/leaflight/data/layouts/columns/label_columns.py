@@ -41,7 +41,8 @@ def _is_bookkeeping(column: str) -> bool:
 
 
 def _is_attribute(column: str) -> bool:
-    return all(map(_ATTRIBUTE_WORDS.fullmatch, words(column) or [""]))
+    found = [word for word in words(column) if word not in ("patient", "subject")]
+    return all(map(_ATTRIBUTE_WORDS.fullmatch, found or [""]))
 
 
 def _could_be_classes(column: pd.Series) -> bool:

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from leaflight.data.layouts.classes import given_classes, renames
+from leaflight.data.layouts.classes import given_classes, renames, renumbering
 from leaflight.data.layouts.columns.indicators import are_votes, flag_matrices, flags, is_indicator, most_voted
+from leaflight.data.layouts.columns.presence import present_labels
 from leaflight.data.layouts.columns.repeats import merge_repeats
 from leaflight.data.layouts.label_cells import AmbiguousSeparatorError, label_parser
 from leaflight.data.layouts.layout import Findings, Labels, Part
@@ -56,7 +57,18 @@ def add_labelled_rows(findings: Findings, rows: dict[Split, Rows], columns: list
         labels = _from_flags(cells, rows, options, findings)
         phrase = f"labels in {len(columns)} columns of 0 and 1" if columns[1:] else f"labels in {quoted(columns[0])}"
     else:
-        labels = _from_text(cells, rows, options, findings)
+        rows, labels = dict(rows), _from_text(cells, rows, options, findings)
+        for split, numbered in labels.items():
+            each = rows[split]
+            column = each.table.find_column(columns[0]) or columns[0]
+            if (standard := findings.spec.class_names) and (listed := each.table.class_names.get(column)):
+                codes = renumbering(listed, standard)
+                labels[split] = [names and tuple(codes.get(code, code) for code in names) for names in numbered]
+            if present := present_labels(each.cells, column, each.images.sources, labels[split]):
+                flag, by_row = present
+                findings.notes.append(f"{quoted(flag)} in {each.table.name} says which labels are present.")
+                rows[split] = replace(each, cells=each.cells.drop(columns=flag)).take(list(by_row))
+                labels[split] = list(by_row.values())
         phrase = f"labels in {quoted(columns[0])}"
         if (mark := findings.spec.label_separator) not in (None, "none"):
             phrase += " split by spaces" if mark == " " else f" split by {mark!r}"

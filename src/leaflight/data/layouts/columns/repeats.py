@@ -58,6 +58,11 @@ def merge_repeats(part: Part, one_label_a_row: bool, options: LayoutOptions, fin
             f"{part.locate(first)}. Keep one row for each image"
             + (", or use --data.task multilabel if the table has one row per label." if one_label_a_row else ".")
         )
-    findings.notes.append(f"{part.origin} has one row per label: {len(differing):,} images have several.")
     united = [tuple({name: 0 for each in positions for name in labels[each]}) for positions in by_image.values()]
+    if len(united) > 1 and len(set(map(frozenset, united))) == 1:
+        raise LeaflightError(
+            f"Every image in {part.origin} has a row for every label. Keep only the rows of the labels that apply, or "
+            "mark those with 1 and the others with 0 in a column called present."
+        )
+    findings.notes.append(f"{part.origin} has one row per label: {len(differing):,} images have several.")
     return replace(merged, labels=united)

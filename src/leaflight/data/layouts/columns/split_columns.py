@@ -12,7 +12,16 @@ from leaflight.data.layouts.names import Split, is_label_name, role_of, splits_o
 from leaflight.data.layouts.table import rows_named
 from leaflight.errors import LeaflightError, quoted
 
-_SPLIT_COLUMN = re.compile(r"((data|eval|official) )?(split|set|subset|partition|usage)( id)?")
+_SURELY_SPLIT = (
+    r"splits?|partition|partici[oó]n|parti[cç][aã]o|partizione|aufteilung"
+    r"|разбиение|(数据集?)?划分|分割|분할"
+)
+_SPLIT_COLUMN = re.compile(
+    rf"((data|dataset|eval|official) )?((?P<sure>{_SURELY_SPLIT})|set|subset|(sub)?conjunto|выборка|usage)( id| name)?"
+)
+# Elsewhere, these may well be classes.
+_SHORT_WORDS: dict[str, Split] = {"tr": "train", "va": "val", "vl": "val", "tune": "val", "tuning": "val"}
+_SHORT_WORDS |= {"te": "test", "ts": "test"}
 _FLAG_WORDS = {"is", "in", "for", "flag"}
 _PARTS: tuple[Split, ...] = ("train", "val", "test")
 
@@ -59,14 +68,18 @@ def _from_words(column: pd.Series, name: str) -> list[Split] | None:
     if len(distinct := column.unique().tolist()) > 10:
         return None
     splits = splits_of(distinct)
-    if "train" in splits.values() or names_a_split(str(column.name)):
-        splits |= {cell: role.split for cell in distinct if (role := role_of(cell)).split and not role.family}
+    is_named = names_a_split(str(column.name))
+    if "train" in splits.values() or is_named:
+        roles = {cell: role_of(cell) for cell in distinct if cell not in splits}
+        splits |= {cell: role.split for cell, role in roles.items() if role.split and (is_named or not role.family)}
+    if is_named or {"tr", "va", "te"} == set(map(str.casefold, distinct)):
+        splits |= {cell: part for cell in distinct if (part := _SHORT_WORDS.get(cell.casefold()))}
     tests = {word: cell for cell in splits if splits[cell] == "test" for word in words(cell)}
     if "public" in tests and "private" in tests and "val" not in splits.values():
         splits[tests["public"]] = "val"  # A competition's public test set is the one that entrants tune on.
     if "train" in splits.values() and len(splits) == len(distinct):
         return [splits[cell] for cell in column]
-    if not splits or not names_a_split(str(column.name)):
+    if not is_named or not (splits or _must_be_parts(str(column.name), distinct)):
         return None
     if len(odd := column[~column.isin(list(splits))]):
         raise LeaflightError(
@@ -74,6 +87,15 @@ def _from_words(column: pd.Series, name: str) -> list[Split] | None:
             f"({rows_named(odd.index)}). Correct it, or rename the column to have it ignored."
         )
     return [splits[cell] for cell in column]
+
+
+def _must_be_parts(column: str, distinct: list[str]) -> bool:
+    """Numbers are judged later, and numbered words are folds. A `set` with many values is something else."""
+    values = pd.Series([cell for cell in distinct if cell], dtype=object)
+    if len(values) < 2 or not np.isnan(numbers(values)).any() or values.str.contains(r"\d").all():
+        return False
+    match = _SPLIT_COLUMN.fullmatch(" ".join(words(column)))
+    return bool(match and match["sure"]) or (len(values) <= len(_PARTS) and "usage" not in words(column))
 
 
 def _from_flags(cells: pd.DataFrame) -> tuple[list[str], list[Split]] | None:

@@ -11,10 +11,10 @@ from leaflight.data.layouts.columns.repeats import merge_repeats
 from leaflight.data.layouts.discovery import Discovery
 from leaflight.data.layouts.label_cells import label_parser
 from leaflight.data.layouts.layout import Findings, Labels, Part
-from leaflight.data.layouts.listings.class_names import find_class_names
+from leaflight.data.layouts.listings.class_names import ClassNames
 from leaflight.data.layouts.listings.listing import Listing
 from leaflight.data.layouts.listings.main_table import labels_by_file, matching_column
-from leaflight.data.layouts.names import Split, is_label_name
+from leaflight.data.layouts.names import Split, is_label_name, role_of
 from leaflight.errors import LeaflightError, quoted, some
 
 
@@ -90,7 +90,7 @@ class HeldOutLabels:
         for name, each in values.items():
             # Any count or code would fit classes that are numbers.
             if named or not any(map(str.isdecimal, each)) or not any(listing.table.header) or split == "val":
-                aliases = {} if each <= self._known else self._aliases(name, each)
+                aliases = {} if each <= self._known else self._aliases(name, each, listing, split)
                 if len(each & {*self._known, *aliases}) > (0.5 if named else 0.9) * len(each):
                     return [name], aliases
         odd = [name for name in named if name in values and not is_placeholder(cells[[name]])]
@@ -108,7 +108,7 @@ class HeldOutLabels:
             return set(cells)
         return {name for cell in cells for name in parse(cell)}
 
-    def _aliases(self, column: str, values: set[str]) -> dict[str, str]:
+    def _aliases(self, column: str, values: set[str], own: Listing, split: Split) -> dict[str, str]:
         """The class that each code stands for: as in a training table, a list of names, or a folder such as `007`."""
         learnt: dict[Labels, Labels] = {}
         for listing in self._found.listings.found:
@@ -116,6 +116,12 @@ class HeldOutLabels:
                 learnt |= matching[1] if matching[0] == column else {}
         aliases = {code[0]: name[0] for code, name in learnt.items() if len(code) == len(name) == 1}
         padded = {name.lstrip("0") or "0": name for name in self._classes if name.isdecimal()}
-        listed = {} if aliases or padded else find_class_names(self._found, values, self._findings.notes)
+        listed: dict[str, str] = {}
+        if nearest := ClassNames(self._found, values).nearest(split, set(own.table.name.split("/")[:-1]), values):
+            # What the training rows show holds, unless this part has a list of its own.
+            aliases = {} if role_of(nearest[0]).split == split else aliases
+            if not aliases and not padded:
+                listed = nearest[1]
+                self._findings.notes.append(f"{nearest[0]} gives the classes their names.")
         chosen = renames(self._found.options)
         return {code: name for code, name in (listed | padded | aliases).items() if code not in chosen}

@@ -44,7 +44,7 @@ def join_side_files(findings: Findings, found: Discovery) -> None:
         findings.notes.append(f"The split follows {some(givers)}.")
     if idle := [each.table.name for each in listings if not each.parts and each.table not in findings.tables]:
         findings.notes.append(f"Tables that name the images, and only add columns: {some(idle)}.")
-    if unmatched := [table.name for table in found.listings.unmatched if found.is_folder]:
+    if unmatched := found.listings.idle + [table.name for table in found.listings.unmatched if found.is_folder]:
         findings.notes.append(f"Tables that name none of the images: {some(unmatched)}.")
     findings.notes += [str(error) for _, error in found.listings.faults]
     findings.record(split_files=tuple(listing.table.name for listing in split.lists))

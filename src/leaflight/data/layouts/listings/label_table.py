@@ -8,7 +8,7 @@ from leaflight.data.layouts.columns.labelled_rows import Rows, add_labelled_rows
 from leaflight.data.layouts.discovery import Discovery
 from leaflight.data.layouts.files import common_folder, file_name, folder_of
 from leaflight.data.layouts.layout import Findings, Part
-from leaflight.data.layouts.listings.class_names import find_class_names
+from leaflight.data.layouts.listings.class_names import name_classes
 from leaflight.data.layouts.listings.listing import Listing
 from leaflight.data.layouts.listings.main_table import labels_by_file, path_labels
 from leaflight.data.layouts.listings.owners_split import OwnersSplit
@@ -46,13 +46,12 @@ def read_label_table(main: Listing, found: Discovery) -> Findings:
     is_confirmed = found.trained and findings.spec.label_columns == found.trained.label_columns
     if not (options.needs_table or is_confirmed or main.table in found.tables.given):
         is_named = any(map(is_label_name, columns)) or bool(main.table.label_columns)
-        if not is_named or ((main.table.holds_boxes or main.table.reader == "sidecars") and path_labels(found)):
+        are_sidecars = main.table.reader == "sidecars" and len(main.table.files) > 1
+        if not is_named or ((main.table.holds_boxes or are_sidecars) and path_labels(found)):
             _check_against_folders(findings.parts["train"], names, main, columns)
     # A spreadsheet's numbers stay, as a submission asks for them.
     if not (main.is_spreadsheet or found.tables.sample or findings.spec.class_names):
-        codes = {name for part in findings.parts.values() for labels in part.labels or () for name in labels}
-        codes.update(findings.class_order or ())
-        findings.record(class_names=find_class_names(found, codes, findings.notes))
+        name_classes(findings, found)
     home = "/".join(common_folder({folder_of(name) for name in names}))
     beside = f" beside {home}/" if home and names[0] in found.images.images else ""
     findings.description = f"table {main.table.name} (ids in {quoted(main.id_column)}, {phrase}){beside}"

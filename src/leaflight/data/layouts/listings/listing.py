@@ -1,6 +1,8 @@
 """Tables that name images, with the file and the part of the data that each row means."""
 
 import re
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,9 +13,17 @@ from leaflight.data.layouts.columns.labelled_rows import Rows, positions_by_spli
 from leaflight.data.layouts.columns.pixel_table import holds_pixels
 from leaflight.data.layouts.columns.split_columns import names_a_split, split_column
 from leaflight.data.layouts.files import TABLE_SUFFIX, file_name
-from leaflight.data.layouts.group_hints import is_group_name
 from leaflight.data.layouts.image_ids import ImageFinder, counts_rows
 from leaflight.data.layouts.layout import Findings
+from leaflight.data.layouts.listings.subjects import (
+    Match,
+    Subjects,
+    entry_columns,
+    has_labels,
+    is_key,
+    plain,
+    rows_for_images,
+)
 from leaflight.data.layouts.names import FileRole, Split, is_geometry_name, is_id_name, is_label_name, words
 from leaflight.data.layouts.options import LayoutOptions
 from leaflight.data.layouts.spec import LayoutSpec
@@ -126,20 +136,29 @@ class Listings:
     Attributes:
         found: Those that do.
         unmatched: Those that do not.
+        idle: The names of lists that name neither images nor their subjects.
         faults: Why some that seem to could not be read.
     """
 
     def __init__(
-        self, tables: Tables, near: ImageFinder, far: ImageFinder, options: LayoutOptions, trained: LayoutSpec | None
+        self,
+        tables: Tables,
+        near: ImageFinder,
+        far: ImageFinder,
+        options: LayoutOptions,
+        trained: LayoutSpec | None,
+        classes: Callable[[], set[str]],
     ) -> None:
         self.found: list[Listing] = []
         self.unmatched: list[Table] = []
         self.faults: list[tuple[Table, LeaflightError]] = []
         labels = trained.label_columns if trained else None
         self._options = replace(options, label_columns=options.label_columns or labels)
+        self._near, self._far, self._classes = near, far, classes
+        needed = []
         for table in tables.every:
             role, is_given = tables.role_of(table), table in tables.given
-            finder = far if role.split in ("val", "test") and not is_given else near
+            finder = self._finder(table, tables)
             if not table.header or (not is_given and holds_pixels(table, options, beside_images=True)):
                 continue
             column = None
@@ -153,16 +172,81 @@ class Listings:
                 is_needed = is_plainly_named(table.name) and not tables.given and not options.labels_in_paths
                 holds_out = role.split in ("val", "test") or any(map(names_a_split, table.columns))
                 if is_given or is_needed or (column and holds_out):
-                    raise
+                    needed.append(table)
                 self.faults.append((table, error))
         self._follow_keys(tables)
+        self._follow_subjects(tables)
+        for table, fault in self.faults:
+            if table in needed and (table not in tables.of_subjects or table in tables.given):
+                raise fault
+        self.idle = [table.name for table in self.unmatched if table in tables.of_subjects]
+        self.unmatched = [table for table in self.unmatched if table not in tables.of_subjects]
+
+    def _finder(self, table: Table, tables: Tables) -> ImageFinder:
+        return self._far if tables.role_of(table).split in ("val", "test") and table not in tables.given else self._near
+
+    def _follow_subjects(self, tables: Tables) -> None:
+        """A split may list subjects. The lists of one split are matched together, as each may be short."""
+        # Bare numbers may fit files by chance.
+        numbered = [each.table for each in self.found if each.cells.columns.empty and all(map(str.isdecimal, each.ids))]
+        families = defaultdict(list)
+        for table in [*self.unmatched, *(table for table, _ in self.faults), *numbered]:
+            if (role := tables.role_of(table)).split or any(map(names_a_split, table.columns)):
+                families[role.family if role.split else table.name].append(table)
+        if not families or not self._far.files.images:
+            return
+        columns: dict[str, dict[str, str]] = defaultdict(dict)
+        for listing in self.found:
+            for column, cells in listing.cells.items():
+                if not is_label_name(column) and column not in listing.table.label_columns:
+                    columns[column] |= {name: cell for name, cell in zip(listing.names, cells, strict=True) if name}
+        subjects = Subjects(self._far.files.images, columns)
+        for family in families.values():
+            try:
+                for table in family:
+                    if subjects.lacks_header(table):
+                        table.treat_header_as_data()
+                keys = {table: entry_columns(table) for table in family}
+                entries = {plain(cell) for table in family for cell in table.text()[keys[table]].to_numpy().flat}
+            except LeaflightError:
+                continue  # It stays among the tables that are reported.
+            if (match := subjects.match(entries - {""})) and self._are_subjects(match, keys):
+                for table in family:
+                    self._join(table, keys[table], match, tables)
+
+    def _are_subjects(self, match: Match, keys: dict[Table, list[str]]) -> bool:
+        if direct := {image for each in self.found if each.table in keys for image in each.images}:
+            return 2 * len(direct) <= len(match.entry_of) >= 0.9 * len(self._far.files.images)
+        # A split by classes is for another task than telling them apart.
+        is_keyed = any(is_key(name) or is_id_name(name) for names in keys.values() for name in names)
+        is_labelled = is_keyed or any(each.evidence for each in self.found)
+        return is_labelled or not set(map(plain, self._classes())).issuperset(match.entry_of.values())
+
+    def _join(self, table: Table, keys: list[str], match: Match, tables: Tables) -> None:
+        finder, role = self._finder(table, tables), tables.role_of(table)
+        frame = rows_for_images(table, keys, match)
+        frame = frame[frame.iloc[:, 0].isin(finder.files.images)]
+        if match.kind == "name" and has_labels(table, keys):
+            # The files that start with a labelled id may be the channels of one image, so only a split is taken.
+            frame = frame[["image file", *filter(names_a_split, frame.columns)]]
+            if frame.shape[1] == 1 and role.split == "train":
+                return
+        if frame.empty:
+            return
+        joined = FrameTable(table.name, finder.files.root, frame.reset_index(drop=True))
+        joined.reader = table.reader
+        self.found = [each for each in self.found if each.table is not table]
+        self.found.append(Listing(joined, "image file", role, finder, self._options))
+        self.unmatched = [each for each in self.unmatched if each is not table]
+        self.faults = [fault for fault in self.faults if fault[0] is not table]
+        tables.given = [joined if each is table else each for each in tables.given]
 
     def _follow_keys(self, tables: Tables) -> None:
         """A table of patients says something of each of their images. Its numbers may also fit files by chance."""
         direct = {listing.table: listing for listing in self.found}
         for table in [*self.unmatched, *direct]:
             for listing in direct.values():
-                shared = (key for key in listing.cells.columns if _is_key(key) and table.find_column(key))
+                shared = (key for key in listing.cells.columns if is_key(key) and table.find_column(key))
                 key = next(shared, None) if listing.table is not table and table not in tables.given else None
                 if key is None or (table in direct and direct[table].id_column != table.find_column(key)):
                     continue
@@ -183,11 +267,6 @@ class Listings:
         joined = FrameTable(table.name, listing.finder.files.root, frame)
         joined.reader = table.reader
         return Listing(joined, "image file", role, listing.finder, self._options)
-
-
-def _is_key(column: str) -> bool:
-    found = words(column)
-    return not is_label_name(column) and (is_group_name(column) or (len(found) > 1 and found[-1] == "id"))
 
 
 def _counts_epochs(table: Table, column: str, role: FileRole) -> bool:

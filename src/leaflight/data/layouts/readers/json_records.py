@@ -13,7 +13,7 @@ from leaflight.data.layouts.reader import Reader
 from leaflight.data.layouts.readers.lists import column_named_after
 from leaflight.data.layouts.table import Table, records_table
 
-JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".json.gz", ".jsonl.gz")
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".manifest", ".json.gz", ".jsonl.gz")
 _PROBED = 100
 Record = dict[str, Any]
 
@@ -60,7 +60,11 @@ class JsonRecords(Reader):
         is_numbered = isinstance(content, dict) and all(map(str.isdecimal, content))
         if is_numbered and name != data.given and not role_of(file_name(name)).split and class_list(content):
             return []
-        return tables_in(data, name, content)
+        tables = tables_in(data, name, content)
+        if isinstance(content, dict) and isinstance(classes := class_list(content.get("classes")), list):
+            for table in tables:
+                table.class_names["label"] = {str(code): each for code, each in enumerate(classes)}
+        return tables
 
 
 def _name_images(data: Discovery, values: Any) -> bool:
@@ -68,11 +72,15 @@ def _name_images(data: Discovery, values: Any) -> bool:
     return 2 * sum(bool(IMAGE_SUFFIX.search(each) or data.everywhere.fit(each)) for each in probed) > len(probed)
 
 
+def _is_fold(item: Record) -> bool:
+    return all(isinstance(value, list) for value in item.values()) and len(splits_of(item)) > 1
+
+
 def _records(data: Discovery, content: Any, value_name: str) -> Iterator[Record]:
     if isinstance(content, dict):
         yield from _records_of_mapping(data, content, value_name)
     elif isinstance(content, list) and all(isinstance(item, dict) for item in content):
-        yield from map(flattened, content)
+        yield from (flattened(item) for item in content if not _is_fold(item))
     elif isinstance(content, list) and all(isinstance(item, list) for item in content):
         for cells in content:
             titles = ["image", value_name] if len(cells) == 2 and _name_images(data, cells[:1]) else []
@@ -98,6 +106,8 @@ def _records_of_mapping(data: Discovery, content: Record, value_name: str) -> It
         yield from (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     elif "columns" in lists and "data" in lists and all(isinstance(row, list) for row in lists["data"]):
         yield from (dict(zip(map(str, lists["columns"]), row, strict=False)) for row in lists["data"])
+    elif isinstance(labels := content.get("labels"), dict) and _name_images(data, labels):
+        yield from _records(data, labels, "label")
     elif nested:
         yield from _records(data, max(nested, key=len), value_name)
     elif content and all(isinstance(value, dict) for value in content.values()):

@@ -5,7 +5,7 @@ from leaflight.data.layouts.layout import Findings
 from leaflight.data.layouts.names import is_label_name
 from leaflight.data.layouts.reader import Reader
 from leaflight.data.layouts.tables import is_plainly_named
-from leaflight.data.layouts.unreadable import no_ids_error, refuse_channel_files
+from leaflight.data.layouts.unreadable import no_ids_error, refuse_channel_files, unread_labels
 from leaflight.errors import LeaflightError
 
 
@@ -25,7 +25,7 @@ class Folders(Reader):
             return findings
         likeliest = sorted(unmatched, key=lambda table: not is_label_name(table.name))[:1]
         causes = [str(error) for _, error in data.listings.faults] + data.tables.faults
-        causes += [str(no_ids_error(table, data.finder)) for table in likeliest]
+        causes += [str(no_ids_error(table, data.finder)) for table in likeliest] + unread_labels(data)
         raise LeaflightError(f"{causes[0]} {findings}") if causes and not data.options.labels_in_paths else findings
 
 

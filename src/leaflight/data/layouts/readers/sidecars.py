@@ -20,7 +20,7 @@ _MOST_LABEL_WORDS = 4
 
 
 class Sidecars(Reader):
-    """Files that are named as the images are, beside them or in a parallel folder."""
+    """Files that are named as the images are, beside them or in a parallel folder, or CVAT's one XML file for all."""
 
     suffixes, order = (".cls", ".label", ".json", ".xml", ".txt"), 20
 
@@ -36,6 +36,21 @@ class Sidecars(Reader):
             if len(images) > 1 and (is_beside or 5 * len(images) >= len(data.files.images)):
                 tables.append(self._table(data, suffix, images))
         return tables
+
+    def open(self, data: Discovery, name: str) -> list[Table]:
+        if not name.lower().endswith(".xml") or "<annotations" not in data.text(name):
+            return []
+        images = _xml(data, name).findall("image[@name]")
+        # Tags speak of the whole image, so shapes count only where there are none.
+        has_tags = any(image.find("tag") is not None for image in images)
+        records: list[Record] = []
+        for image in images:
+            labels = {each.attrib["label"] for each in image.findall("tag[@label]" if has_tags else "*[@label]")}
+            subset = {"subset": part} if (part := image.get("subset")) and role_of(part).split else {}
+            records.append({"image file": image.get("name"), "label": sorted(labels)} | subset)
+        table = records_table(name, data.path(name).parent, records)
+        table.label_columns, table.holds_boxes = ["label"], not has_tags
+        return [table] if records else []
 
     def _table(self, data: Discovery, suffix: str, images: dict[str, str]) -> Table:
         read = {"json": _json_record, "xml": _xml_record}.get(suffix, _text_record)
@@ -93,12 +108,16 @@ def _json_record(data: Discovery, name: str) -> Record:
     return {"label" if key == "cls" else key: value for key, value in flattened(content).items()}
 
 
-def _xml_record(data: Discovery, name: str) -> Record:
+def _xml(data: Discovery, name: str) -> ElementTree.Element:
     if "<!ENTITY" in (text := data.text(name)):
         raise LeaflightError(f"{name} defines XML entities, which are not read.")
     try:
-        root = ElementTree.fromstring(text)
+        return ElementTree.fromstring(text)
     except ElementTree.ParseError as error:
         raise LeaflightError(f"Cannot read {name} as XML: {error}.") from error
+
+
+def _xml_record(data: Discovery, name: str) -> Record:
+    root = _xml(data, name)
     labels = {label.strip() for each in root.findall("object") if (label := each.findtext("name"))}
     return {"label": sorted(labels), "boxes": True} if root.tag == "annotation" else {}
