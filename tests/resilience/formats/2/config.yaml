@@ -51,7 +51,7 @@ model:
     image_size: 16
     freeze: 0
     progressive: false
-    lr: 0.02
+    lr: 0.03
     weight_decay: 0.01
     l2: 0.0
     loss: cross_entropy
@@ -89,13 +89,17 @@ data:
     label_pattern: null
     label_map: null
     group_column: null
+    group_pattern: null
     empty_labels: error
+    uncertain_labels: null
     pixel_shape: null
     encoding: null
     image_size: 16
     resize: stretch
     background: white
     isolate: null
+    value_range: null
+    bands: null
     val_share: 0.2
     test_share: null
     group_duplicates: true
