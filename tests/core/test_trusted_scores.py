@@ -101,6 +101,17 @@ def test_images_that_were_saved_again_are_not_scored(run, cli, tmp_path, change,
     assert scores_of(cli, "test", tmp_path, run)["images"] == 10
 
 
+def test_fresh_images_that_look_like_the_training_images_are_scored(cli, tmp_path):
+    random = np.random.default_rng(0)
+    for folder in ("data", "fresh"):
+        for number in range(40):
+            scan = random.normal(np.linspace(60, 200, 24) * np.ones((24, 1)), 4)
+            scan[tuple(slice(start, start + 4 * (number % 2)) for start in random.integers(0, 20, 2))] = 0
+            save(Image.fromarray(scan.astype(np.uint8)), tmp_path / folder / "ab"[number % 2] / f"{number}.png")
+    cli("fit", tmp_path / "data", "--out", tmp_path / "run", *QUICK)
+    assert scores_of(cli, "test", tmp_path / "fresh", tmp_path / "run")["per_class"]["a"]["support"] == 20
+
+
 def test_validate_finds_its_images_after_the_data_was_saved_again(run, cli, tmp_path):
     assert scores_of(cli, "validate", fill(tmp_path, range(40), "jpg", quality=80), run)["images"] == 8
     with pytest.raises(SystemExit, match="has seen every labelled image"):

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leaflight.data.duplicates.signatures import Lookup, signatures
+from leaflight.data.duplicates.signatures import originals, signatures
 from leaflight.data.imageset import ImageSet
 from leaflight.data.layouts.groups import UNGROUPED
 from leaflight.data.parts import Pool
+from leaflight.data.pixel_choices import native_size
 from leaflight.data.provenance import Provenance, fingerprints, name_fingerprints
 
 
@@ -33,9 +34,9 @@ def recognise(pool: Pool, images: ImageSet, provenances: Sequence[Provenance]) -
     kinship, rows = pool.kinship(), pool.rows_of(images)
     prints, looks = (np.concatenate(list(map(describe, pool.sets))) for describe in (fingerprints, signatures))
     names = name_fingerprints(images.manifest.groups or [UNGROUPED] * len(images))
-    columns = []
+    size, columns = native_size(images.manifest), []
     for provenance in provenances:
-        trained, validated = _sides(provenance, prints, looks)
+        trained, validated = _sides(provenance, prints, looks, size)
         copied = np.isin(kinship.relatives.copies[rows], kinship.relatives.copies[trained])
         related = np.isin(kinship.related[rows], kinship.related[trained]) | np.isin(names, provenance.trained_groups)
         columns.append((copied, validated[rows] & ~copied, related))
@@ -43,13 +44,11 @@ def recognise(pool: Pool, images: ImageSet, provenances: Sequence[Provenance]) -
     return Recognition(trained, validated, trained_groups, kinship.groups[rows])
 
 
-def _sides(provenance: Provenance, prints: np.ndarray, looks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _sides(provenance: Provenance, prints: np.ndarray, looks: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Which images a model was trained on, and which it was only validated on."""
     trained = np.isin(prints, provenance.trained_on)
     validated = np.isin(prints, provenance.validated_on) & ~trained
     rest = np.flatnonzero(~trained & ~validated)
     known = provenance.trained_signatures, provenance.validated_signatures
-    if len(rest):
-        trained[rest] = Lookup(known[0]).holds(looks[rest], known[1])
-        validated[rest] = Lookup(known[1]).holds(looks[rest], known[0]) & ~trained[rest]
+    trained[rest], validated[rest] = originals(looks[rest], *known, size)
     return trained, validated

@@ -58,7 +58,7 @@ def uncalibrated(model: ImageClassifier, batch: Any) -> Tensor:
     model.data_spec = replace(spec, labels=replace(spec.labels, prior_shift=()))
     try:
         output = model.predict_step(batch, 0)
-        return output if _are_probabilities(model, output, len(images)) else model.probabilities(images, *extras)
+        return output if _are_probabilities(model, output, images.shape[0]) else model.probabilities(images, *extras)
     finally:
         model.temperature, model.data_spec = temperature, spec
 

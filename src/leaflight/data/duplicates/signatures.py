@@ -6,6 +6,7 @@ from scipy.spatial import KDTree
 
 from leaflight.data.duplicates.stack import Stack, brightness, shrink
 from leaflight.data.imageset import ImageSet
+from leaflight.sizes import TINY_SIDE
 
 SIDE = 8
 LENGTH = SIDE**2 + 2
@@ -13,10 +14,11 @@ THUMBNAIL_SIDE = 32
 CANDIDATES = 8
 SEARCHED_SIDE = 4
 # Between unit vectors. Saving a photo again moves it by under 0.04, and a tiny image at half its size by about 0.1.
-USUAL_DISTANCE = 0.03
-MOST_DISTANCE = 0.1
-MOST_COLOUR_DIFFERENCE = 6
-LOOKALIKE_SAMPLE = 500
+MOST_DISTANCE, MOST_PHOTO_DISTANCE = 0.1, 0.045
+# A copy is far nearer to its original than to any other image. A mere lookalike is about as near to several.
+MOST_RATIO = 0.4
+# Mean colours may differ by a few levels for nothing, and each further level adds to the distance.
+MOST_COLOUR_DIFFERENCE, DISTANCE_OF_A_LEVEL = 3, 0.01
 
 
 def signatures(images: ImageSet) -> np.ndarray:
@@ -33,37 +35,29 @@ def signatures(images: ImageSet) -> np.ndarray:
     return np.concatenate(rows)
 
 
-class Lookup:
-    """Finds images among the known ones, by their signatures."""
+def originals(asked: np.ndarray, first: np.ndarray, second: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which images, stored at about this size, are among the `first`, and which among the `second`, going by their signatures."""
+    most = MOST_DISTANCE if size <= TINY_SIDE else MOST_PHOTO_DISTANCE
+    to_first, to_second = _distances(asked, first), _distances(asked, second)
+    return to_first < np.minimum(most, MOST_RATIO * to_second), to_second < np.minimum(most, MOST_RATIO * to_first)
 
-    def __init__(self, known: np.ndarray) -> None:
-        self.known = known[known[:, :-3].any(axis=1)]  # Blank images have nothing to be known by.
-        self.tree = KDTree(_searched(_layouts(self.known)))
 
-    def holds(self, asked: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """Which images are known ones. `others` are not, and show how near distinct images of this kind can come."""
-        radius = USUAL_DISTANCE
-        if len(others):
-            sample = self.distances(others[:: len(others) // LOOKALIKE_SAMPLE + 1]).clip(max=1)
-            closest, usual = np.quantile(sample, [0.02, 0.5])
-            radius = np.clip(0.6 * closest, min(USUAL_DISTANCE, usual / 2), MOST_DISTANCE)
-        return self.distances(asked) < radius
-
-    def distances(self, asked: np.ndarray) -> np.ndarray:
-        """How far each image, in any of its eight views, is from the nearest known one. Infinite if none is near."""
-        nearest, layouts = np.full(len(asked), np.inf), _layouts(asked)
-        signs = (-1) ** np.arange(SIDE)
-        for view in range(8 if len(self.known) else 0):
-            seen = layouts * (signs[:, None] if view & 1 else 1) * (signs if view & 2 else 1)
-            seen = seen.swapaxes(1, 2) if view & 4 else seen
-            found = self.tree.query(_searched(seen), CANDIDATES, eps=1, distance_upper_bound=2 * MOST_DISTANCE)[1]
-            for column in found.T:
-                rows = np.flatnonzero(column < len(self.known))
-                known = self.known[column[rows]]
-                rows_apart = np.sqrt(np.square(seen[rows] - _layouts(known)).sum(axis=(1, 2)))
-                alike = np.abs(known[:, -3:].astype(int) - asked[rows, -3:]).max(axis=1) <= MOST_COLOUR_DIFFERENCE
-                nearest[rows] = np.minimum(nearest[rows], np.where(alike, rows_apart, np.inf))
-        return nearest
+def _distances(asked: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """How far each image, in any of its eight views, is from the nearest known one. Infinite if none is near."""
+    known = known[known[:, :-3].any(axis=1)]  # Blank images have nothing to be known by.
+    tree, nearest, layouts = KDTree(_searched(_layouts(known))), np.full(len(asked), np.inf), _layouts(asked)
+    signs = (-1) ** np.arange(SIDE)
+    for view in range(8 if len(known) and len(asked) else 0):
+        seen = layouts * (signs[:, None] if view & 1 else 1) * (signs if view & 2 else 1)
+        seen = seen.swapaxes(1, 2) if view & 4 else seen
+        found = tree.query(_searched(seen), CANDIDATES, eps=1, distance_upper_bound=MOST_DISTANCE / MOST_RATIO)[1]
+        for column in found.T:
+            rows = np.flatnonzero(column < len(known))
+            near = known[column[rows]]
+            apart = np.sqrt(np.square(seen[rows] - _layouts(near)).sum(axis=(1, 2)))
+            tints = np.abs(near[:, -3:].astype(int) - asked[rows, -3:]).max(axis=1) - MOST_COLOUR_DIFFERENCE
+            nearest[rows] = np.minimum(nearest[rows], apart + DISTANCE_OF_A_LEVEL * tints.clip(min=0))
+    return nearest
 
 
 def _layouts(rows: np.ndarray) -> np.ndarray:
