@@ -1,6 +1,9 @@
 """Images that are not examples, or are one example stored several times."""
 
+import io
+
 import pytest
+from PIL import Image, ImageDraw
 
 from tests.layouts.datasets_on_disk import labels_by_id, mask, photo, read, write
 
@@ -34,6 +37,49 @@ def test_photos_of_masks_are_a_class(tmp_path, form):
     files = {form.format(kind, n): photo(10 * len(kind) + n) for kind in ("mask", "plain") for n in range(4)}
     layout = read(write(tmp_path, files))
     assert (layout.labels.classes, len(layout.train)) == (("mask", "plain"), 8)
+
+
+@pytest.mark.parametrize("home", ["", "train/"])
+@pytest.mark.parametrize("content", [mask, photo])
+@pytest.mark.parametrize("classes", [("gt", "pred"), ("label", "photo"), ("bottle", "box", "ground_truth")])
+def test_a_folder_that_shares_only_counters_with_classes_is_a_class(tmp_path, classes, content, home):
+    files = {
+        f"{home}{kind}/{n}.png": (content if kind in ("gt", "label", "ground_truth") else photo)(10 * place + n)
+        for place, kind in enumerate(classes)
+        for n in range(4)
+    }
+    layout = read(write(tmp_path, files), task="multiclass")
+    assert (layout.labels.classes, len(layout.train)) == (classes, len(files))
+
+
+def test_photos_are_not_masks_whatever_their_folder(tmp_path):
+    files = {f"{kind}/scene{n}.png": photo(10 * len(kind) + n) for kind in ("fake", "ground_truth") for n in range(4)}
+    assert len(read(write(tmp_path, files)).train) == 8
+
+
+def test_one_folder_of_masks_for_images_that_are_numbered_through(tmp_path):
+    files = {f"{kind}/{n}.jpg": photo(n) for kind, n in EXAMPLES} | {f"masks/{n}.png": mask(n) for _, n in EXAMPLES}
+    assert read(write(tmp_path, files)).labels.classes == ("cyst", "lump")
+
+
+def drawing(seed, kind):
+    image, buffer = Image.new("RGB", (64, 64), "white"), io.BytesIO()
+    ImageDraw.Draw(image).ellipse((seed, 20, seed + 24, 44), fill="black")
+    image.save(buffer, kind)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("content", [drawing, photo])
+def test_drawings_that_share_numbers_with_other_pictures_are_examples(tmp_path, content):
+    files = {f"{kind}/{n}.png": drawing(n, "PNG") for kind, n in EXAMPLES}
+    files |= {f"{kind}/{n}.jpg": content(n + 20, "JPEG") for kind, n in EXAMPLES}
+    assert len(read(write(tmp_path, files)).train) == len(files)
+
+
+def test_the_note_says_how_to_keep_what_seem_to_be_masks(tmp_path):
+    files = {f"{k}/{n}.png": photo(n) for k, n in EXAMPLES} | {f"{k}/{n}_mask.png": mask(n) for k, n in EXAMPLES}
+    assert "--data.layout folders" in read(write(tmp_path, files)).notes[0]
+    assert len(read(tmp_path, layout="folders", task="binary").train) == len(files)
 
 
 def test_drawings_are_not_masks_of_photos_with_their_numbers(tmp_path):

@@ -71,7 +71,7 @@ class Discovery:
     def open(self, name: str) -> list[Table]:
         """The tables in a file, from the first reader that knows its format."""
         for named in self.readers:
-            with named.blamed():
+            with named.blamed(name):
                 tables = list(named.reader.open(self, name)) if name.lower().endswith(named.reader.suffixes) else []
             for table in tables:
                 table.reader = named.name

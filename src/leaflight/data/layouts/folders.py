@@ -11,7 +11,7 @@ from leaflight.data.layouts.classes import given_classes, renames
 from leaflight.data.layouts.filenames import is_convincing, labels_in_names
 from leaflight.data.layouts.files import Files, common_folder, folder_of
 from leaflight.data.layouts.layout import Findings, Part
-from leaflight.data.layouts.names import Split, is_id_name, splits_of
+from leaflight.data.layouts.names import Split, is_held_out_name, is_id_name, splits_of
 from leaflight.data.layouts.options import LayoutOptions
 from leaflight.data.manifest import Manifest
 from leaflight.errors import LeaflightError, some
@@ -170,7 +170,8 @@ def _top_splits(
         return splits
     if not trained and not others:
         return splits | {max(splits, key=splits.__getitem__): "train"}  # val/ beside test/
-    if len(splits) == 1 and others and len(main := trained or others) == 1:
+    is_lone = len(splits) == 1 or (bool(trained) and all(top in trained or is_held_out_name(top) for top in splits))
+    if is_lone and others and len(main := trained or others) == 1:
         # train/ beside bus/, or test/ beside control/, is a class, unless the would-be training folder has labels.
         inside = [name for name in names if _component(name, level) == main[0]]
         has_labels = len(below[main[0]] - {None}) > 1 or _have_named_labels(inside)

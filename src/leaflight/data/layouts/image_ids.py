@@ -23,6 +23,8 @@ from leaflight.errors import LeaflightError, quoted, some
 
 _PROBED_ROWS = 1000
 _PROBED_CELLS = 1_000_000
+# The numbers in a training log fit numbered files by chance.
+_PROGRESS = (["epoch"], ["step"], ["global", "step"], ["iteration"], ["iter"], ["fold"])
 
 
 def _as_path(image_id: str) -> str:
@@ -225,6 +227,8 @@ class ImageFinder:
         cells = table.text(most)
         hits = {}
         for column in cells.columns:
+            if words(column) in _PROGRESS and not IMAGE_SUFFIX.search("".join(cells[column][:1])):
+                continue
             distinct = cells[column].unique().tolist()
             count = sum(map(bool, self._candidates(distinct, table.folder)))
             # A label that happens to be the name of a file does not make its column one of ids.

@@ -33,6 +33,12 @@ _JOINED_SPLIT = re.compile(r"(train|val|test)(val|list|images|labels|ids|files|d
 _HELD_OUT_WORDS = {"holdout", "heldout", "eval", "evaluation", "evaluación", "evaluacion", "évaluation", "評価"}
 _ID_WORDS = re.compile(r"id|ids|image|images|img|file|filename|fname|path|filepath|imageid|photo|picture")
 _LABEL_WORDS = re.compile(r"labels?|class|classes|classname|targets?|category|categories|tags?|truth")
+_OUTPUT_WORDS = re.compile(r"preds?|predictions?|predicted|misclassified|misclassifications?|oof|logits|probs")
+_RESULT_WORDS = re.compile(r"results?|outputs?|errors|mistakes|wrong|metrics|history|log|submission|inference")
+_SPLIT_FILE_WORDS = re.compile(
+    r"\d+|v|(fold|subset|part|partition|split|path|file ?name|patient|subject|video|clip|case|sample|solution)s?"
+    r"|studies|id|final|official|standard|full|all|new|gt|ground|truth|index|indices"
+)
 
 
 def composed(name: str) -> str:
@@ -105,6 +111,26 @@ def role_of(name: str) -> FileRole:
         return FileRole(None, family)
     split: Split = "train" if "train" in named else "test" if "test" in named else "val"
     return FileRole(split, family, named == {"train", "val"})
+
+
+def says_only_the_part(role: FileRole) -> bool:
+    """As `test_fold2` and `val_patients` do, but not `to_test` or `blurry_val`."""
+    return all(map(_SPLIT_FILE_WORDS.fullmatch, role.family))
+
+
+def is_held_out_name(name: str) -> bool:
+    """Whether a folder has a name such as `eval`, which stands for a part only beside one for training."""
+    return not _HELD_OUT_WORDS.isdisjoint(words(name))
+
+
+def names_outputs(name: str) -> bool:
+    """Whether a file is named as a model's predictions."""
+    return any(map(_OUTPUT_WORDS.fullmatch, words(name)))
+
+
+def names_results(name: str) -> bool:
+    """Whether a file is named as the record of some work, which may be a model's."""
+    return any(map(_RESULT_WORDS.fullmatch, words(name)))
 
 
 def names_a_split_file(name: str) -> bool:

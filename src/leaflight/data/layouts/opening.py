@@ -79,14 +79,19 @@ def _opened(
 ) -> Discovery:
     found = Discovery(name, files, narrow(files, options.image_folder), options, trained)
     if not alone:
-        for find, reason in ((nested_copies, "a second copy of the set"), (find_masks, "a mask")):
-            unwanted = find(found.images)
-            found.left_out.skip(unwanted, reason)
-            for image in unwanted:
-                found.images.images.pop(image)
-                files.images.pop(image, None)
+        _leave_out(found, nested_copies(found.images), "a second copy of the set")
+        if options.layout != "folders" and (masks := find_masks(found.images)):
+            _leave_out(found, masks, "a mask")
+            found.left_out.notes[-1] += " If they are examples in class folders, --data.layout folders keeps them."
     _collect_tables(found, table, alone)
     return found
+
+
+def _leave_out(found: Discovery, images: list[str], reason: str) -> None:
+    found.left_out.skip(images, reason)
+    for image in images:
+        found.images.images.pop(image)
+        found.files.images.pop(image, None)
 
 
 def _has_purpose(name: str) -> bool:

@@ -59,8 +59,8 @@ class NamedReader:
     plugin: str | None = None
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Report a plugin's crash as its own."""
+    def blamed(self, file: str | None = None) -> Iterator[None]:
+        """Report a plugin's crash as its own, with the file that it was given."""
         try:
             yield
         except (LeaflightError, MemoryError):
@@ -68,8 +68,9 @@ class NamedReader:
         except Exception as error:
             if self.plugin is None:
                 raise
+            where = f" on {file}" if file else ""
             raise LeaflightError(
-                f"{self.plugin} failed: {error!r}. Choose another reader with --data.layout, or uninstall it."
+                f"{self.plugin} failed{where}: {error!r}. Choose another reader with --data.layout, or uninstall it."
             ) from error
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from leaflight.data.layouts.discovery import Discovery
 from leaflight.data.layouts.files import IMAGE_SUFFIX, file_name, without_suffix
 from leaflight.data.layouts.image_ids import ImageFinder
-from leaflight.data.layouts.names import is_label_name, names_a_split_file, role_of
+from leaflight.data.layouts.names import is_label_name, names_a_split_file, names_outputs, names_results, role_of
 from leaflight.data.layouts.table import Table
 from leaflight.errors import LeaflightError, quoted, some
 
@@ -114,7 +114,8 @@ def account_for_unread(found: Discovery, *, from_paths: bool) -> list[str]:
             hinting.append(name)
     for name in naming if found.options.layout == "auto" and not (found.given or found.trained) else ():
         stem = without_suffix(file_name(name))
-        is_split = not name.endswith(_PROGRAMS) and (role_of(stem).split in ("val", "test") or "split" in stem)
+        is_part = role_of(stem).split in ("val", "test") and not (names_outputs(stem) or names_results(stem))
+        is_split = not name.endswith(_PROGRAMS) and (is_part or "split" in stem)
         if is_split or (from_paths and not found.options.labels_in_paths and _is_named_as_labels(name)):
             raise LeaflightError(
                 f"{name} names images and seems to hold {'a split' if is_split else 'labels'}, but no reader knows its "
@@ -124,7 +125,7 @@ def account_for_unread(found: Discovery, *, from_paths: bool) -> list[str]:
     labelling = (name for name in unread if name.lower().endswith(_PICKLE_SUFFIX) and is_label_name(name))
     passed_over = list(dict.fromkeys([*naming, *hinting, *labelling]))
     notes = [f"Files that name images, in a format that is not read: {some(passed_over)}."] if passed_over else []
-    said = {*passed_over, *(title.partition("#")[0] for title in found.listings.idle)}
+    said = {*passed_over, *(title.partition("#")[0] for title in found.listings.idle + found.listings.passed_over)}
     splits = [name for name in unread if names_a_split_file(name) and name not in said and not is_label_name(name)]
     if splits := [name for name in splits if name.lower().endswith(_SPLIT_SUFFIXES) and found.is_folder]:
         notes.append(f"Files that are named for a split, but give none that is read: {some(splits)}.")

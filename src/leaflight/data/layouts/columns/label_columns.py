@@ -27,6 +27,7 @@ _ATTRIBUTE_WORDS = re.compile(
 )
 _DATE_OR_FRACTION = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?|[+-]?\d*[.,]\d*[1-9]\d*")
 _MOST_ADVISED_COLUMNS = 100
+_FEW_ROWS = 10
 
 
 def names_a_group(column: str) -> bool:
@@ -100,8 +101,9 @@ def _readings(cells: pd.DataFrame) -> tuple[list[list[str]], int]:
     # A name that recurs may be that of the animal or person in the picture.
     recurring = (column for column in columns if _could_be_classes(cells[column]))
     last = telling or [name for name in recurring if is_id_name(name) or (names_a_group(name) and name.isalpha())]
-    is_group = any(map(names_a_group, last))
-    return ([last], int(not is_group)) if len(last) == 1 else ([], 0)
+    # Checksums and the like differ in every row. In a very short table, so may classes.
+    is_key = any(names_a_group(name) or (len(cells) > _FEW_ROWS and cells[name].is_unique) for name in last)
+    return ([last], int(not is_key)) if len(last) == 1 else ([], 0)
 
 
 def label_evidence(cells: pd.DataFrame) -> int:

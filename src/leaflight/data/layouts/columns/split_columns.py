@@ -109,6 +109,10 @@ def _from_flags(cells: pd.DataFrame) -> tuple[list[str], list[Split]] | None:
     is_bare = list(found) == ["train"] and len(words(found["train"])) == 1
     if not found or (is_bare and sum(map(is_indicator, (cells[column] for column in cells))) > 1):
         return None
+    # A lone `valid` that most rows have says that they are sound.
+    lone = next(iter(found.values())) if len(found) == 1 and "train" not in found else None
+    if lone and "is" not in words(lone) and flags(cells[lone]).mean() > 0.5:
+        return None
     rest: Split = "train" if "train" not in found else "val" if "test" in found else "test"
     splits = np.full(len(cells), rest, dtype=object)
     for split in _PARTS:

@@ -30,7 +30,7 @@ def join_side_files(findings: Findings, found: Discovery) -> None:
         _divide(findings, HeldOutLabels(findings, found).parts(sides), split)
         if findings.skipped_files and (listed := findings.skipped_files & findings.used_files()):
             findings.take_back({name for name, file in found.files.images.items() if file in listed})
-    findings.notes += split.notes
+    findings.notes += split.notes + found.listings.notes
     if (val := findings.parts.get("val")) and val.labels is None:
         classes = sorted({name for labels in findings.parts["train"].labels or () for name in labels})
         raise LeaflightError(

@@ -1,7 +1,7 @@
 """Reading the labels from the table that holds them, and from those for validation and test."""
 
-import re
-from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 from leaflight.data.layouts.columns.label_choice import NoLabelsError, own_columns, settle_label_columns
 from leaflight.data.layouts.columns.labelled_rows import Rows, add_labelled_rows, positions_by_split
@@ -10,9 +10,9 @@ from leaflight.data.layouts.files import common_folder, file_name, folder_of
 from leaflight.data.layouts.layout import Findings, Part
 from leaflight.data.layouts.listings.class_names import name_classes
 from leaflight.data.layouts.listings.listing import Listing
-from leaflight.data.layouts.listings.main_table import labels_by_file, path_labels
+from leaflight.data.layouts.listings.main_table import are_class_folders, labels_by_file, path_labels
 from leaflight.data.layouts.listings.owners_split import OwnersSplit
-from leaflight.data.layouts.names import Split, is_label_name, splits_of
+from leaflight.data.layouts.names import Split, is_label_name
 from leaflight.data.layouts.tables import is_plainly_named
 from leaflight.data.layouts.unreadable import no_ids_error
 from leaflight.errors import LeaflightError, quoted, some
@@ -24,7 +24,8 @@ def read_label_table(main: Listing, found: Discovery) -> Findings:
     if options.id_column:
         main.table.column(options.id_column, "id_column")
     rows = _divided(main)
-    columns = _label_columns(rows["train"], main, found, findings)
+    with _offering_paths(main, found):
+        columns = settle_label_columns(rows["train"], options, found.tables.sample, findings)
     used = [main]
     held_out = [each for each in OwnersSplit(found, main).lists if each is not main and each.splits is None]
     # Without headers, only their number shows that the columns are the same.
@@ -41,13 +42,15 @@ def read_label_table(main: Listing, found: Discovery) -> Findings:
         findings.tables.append(listing.table)
         findings.notes += listing.remarks.notes
         findings.skipped += listing.remarks.skipped
-    phrase = add_labelled_rows(findings, rows, columns, options)
+    with nullcontext() if main.is_meant_as_labels else _offering_paths(main, found):
+        phrase = add_labelled_rows(findings, rows, columns, options)
     names = [name for name in main.names if name]
     is_confirmed = found.trained and findings.spec.label_columns == found.trained.label_columns
     if not (options.needs_table or is_confirmed or main.table in found.tables.given):
         is_named = any(map(is_label_name, columns)) or bool(main.table.label_columns)
         are_sidecars = main.table.reader == "sidecars" and len(main.table.files) > 1
-        if not is_named or ((main.table.holds_boxes or are_sidecars) and path_labels(found)):
+        is_aside = main.table.holds_boxes or are_sidecars or not main.is_meant_as_labels
+        if not is_named or (is_aside and path_labels(found)):
             _check_against_folders(findings.parts["train"], names, main, columns)
     # A spreadsheet's numbers stay, as a submission asks for them.
     if not (main.is_spreadsheet or found.tables.sample or findings.spec.class_names):
@@ -70,9 +73,11 @@ def _divided(main: Listing) -> dict[Split, Rows]:
     return {split: main.rows(each) for split, each in positions.items()}
 
 
-def _label_columns(train: Rows, main: Listing, found: Discovery, findings: Findings) -> list[str]:
+@contextmanager
+def _offering_paths(main: Listing, found: Discovery) -> Iterator[None]:
+    """Add to a table's fault that the paths have labels too."""
     try:
-        return settle_label_columns(train, found.options, found.tables.sample, findings)
+        yield
     except LeaflightError as error:
         if isinstance(error, NoLabelsError) or found.options.needs_table or not (paths := path_labels(found)):
             raise
@@ -86,10 +91,10 @@ def _label_columns(train: Rows, main: Listing, found: Discovery, findings: Findi
 def _check_against_folders(train: Part, names: list[str], main: Listing, columns: list[str]) -> None:
     """Beside class folders, a table with no obvious label column may describe something else, such as the site."""
     folders = {file_name(folder_of(name)) for name in names}
-    # part_1 and part_2 only divide the files.
-    classes = {re.sub(r"(?<=[^\d])\d+$", "", folder) for folder in folders.difference(splits_of(folders))}
     pairs = set(zip((source.parent.name for source in train.images.sources), train.labels or (), strict=True))
-    if len(classes) > 1 and max(Counter(folder for folder, _ in pairs).values(), default=1) > 1:
+    divides = len(pairs) > len({folder for folder, _ in pairs})
+    merges = len(pairs) > len({labels for _, labels in pairs})
+    if are_class_folders(main) and (divides or (merges and not main.is_meant_as_labels)):
         raise LeaflightError(
             f"The labels could be the folders ({some(sorted(folders))}) or {some(map(quoted, columns))} in "
             f"{main.table.name}. Choose with --data.layout folders or --data.layout table."

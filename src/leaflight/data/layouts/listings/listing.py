@@ -15,6 +15,7 @@ from leaflight.data.layouts.columns.split_columns import names_a_split, split_co
 from leaflight.data.layouts.files import TABLE_SUFFIX, file_name
 from leaflight.data.layouts.image_ids import ImageFinder, counts_rows
 from leaflight.data.layouts.layout import Findings
+from leaflight.data.layouts.listings.bystanders import holds_outputs, working_lists
 from leaflight.data.layouts.listings.subjects import (
     Match,
     Subjects,
@@ -24,7 +25,7 @@ from leaflight.data.layouts.listings.subjects import (
     plain,
     rows_for_images,
 )
-from leaflight.data.layouts.names import FileRole, Split, is_geometry_name, is_id_name, is_label_name, words
+from leaflight.data.layouts.names import FileRole, Split, is_geometry_name, is_id_name, is_label_name
 from leaflight.data.layouts.options import LayoutOptions
 from leaflight.data.layouts.spec import LayoutSpec
 from leaflight.data.layouts.table import FrameTable, Table, as_text, rows_named
@@ -114,6 +115,14 @@ class Listing:
         """Whether it is a plain table, which someone chose to write, rather than a list or the export of a tool."""
         return self.table.reader == "table" and bool(TABLE_SUFFIX.search(self.table.files[0]))
 
+    @property
+    def is_meant_as_labels(self) -> bool:
+        """Whether its kind or its name says so. `metadata.json` may be about anything."""
+        table = self.table
+        is_export = table.reader == "label_studio" or table.name.endswith(".manifest")
+        is_declared = is_export or (table.label_columns and len(table.files) == 1)
+        return bool(self.is_spreadsheet or is_declared or self.role.split or self.splits or is_label_name(table.name))
+
     @cached_property
     def evidence(self) -> int:
         """2 if it plainly holds labels, 1 if it may, and otherwise 0."""
@@ -137,6 +146,7 @@ class Listings:
         found: Those that do.
         unmatched: Those that do not.
         idle: The names of lists that name neither images nor their subjects.
+        passed_over: The names of a model's outputs, and of working lists.
         faults: Why some that seem to could not be read.
     """
 
@@ -151,6 +161,7 @@ class Listings:
     ) -> None:
         self.found: list[Listing] = []
         self.unmatched: list[Table] = []
+        self.passed_over: list[str] = []
         self.faults: list[tuple[Table, LeaflightError]] = []
         labels = trained.label_columns if trained else None
         self._options = replace(options, label_columns=options.label_columns or labels)
@@ -163,6 +174,9 @@ class Listings:
                 continue
             column = None
             try:
+                if not is_given and holds_outputs(table, tables, classes):
+                    self.passed_over.append(table.name)
+                    continue
                 column = finder.id_column(table, options, trained.id_column if trained else None)
                 if column and (is_given or options.id_column or not _counts_epochs(table, column, role)):
                     self.found.append(Listing(table, column, role, finder, self._options))
@@ -179,8 +193,18 @@ class Listings:
         for table, fault in self.faults:
             if table in needed and (table not in tables.of_subjects or table in tables.given):
                 raise fault
+        for listing in working_lists(self.found, tables):
+            self.found.remove(listing)
+            self.passed_over.append(listing.table.name)
         self.idle = [table.name for table in self.unmatched if table in tables.of_subjects]
         self.unmatched = [table for table in self.unmatched if table not in tables.of_subjects]
+
+    @property
+    def notes(self) -> list[str]:
+        """What was passed over, and how to have it read."""
+        note = f"Not read as labels or a split, as they seem to be results or working lists: {some(self.passed_over)}."
+        advice = "Name a table of labels with --data.table, and call a part's list val or test."
+        return [f"{note} {advice}"] if self.passed_over else []
 
     def _finder(self, table: Table, tables: Tables) -> ImageFinder:
         return self._far if tables.role_of(table).split in ("val", "test") and table not in tables.given else self._near
@@ -273,5 +297,4 @@ def _counts_epochs(table: Table, column: str, role: FileRole) -> bool:
     """Whether a table, such as a training log, fits numbered files only by chance."""
     if is_id_name(column) or is_label_name(table.name) or is_plainly_named(table.name) or not any(table.header):
         return False
-    is_progress = words(column) in (["epoch"], ["step"], ["iteration"], ["fold"])
-    return is_progress or (bool(role.split) and counts_rows(table.text(1000)[column].tolist()))
+    return bool(role.split) and counts_rows(table.text(1000)[column].tolist())

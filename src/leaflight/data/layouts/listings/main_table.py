@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from leaflight.data.layouts.classes import given_classes, renames
 from leaflight.data.layouts.columns.label_choice import own_columns
 from leaflight.data.layouts.discovery import Discovery
-from leaflight.data.layouts.files import file_name
+from leaflight.data.layouts.files import file_name, folder_of
 from leaflight.data.layouts.label_cells import label_parser
 from leaflight.data.layouts.layout import Findings, Labels
 from leaflight.data.layouts.listings.listing import Listing
-from leaflight.data.layouts.names import is_label_name
+from leaflight.data.layouts.names import is_label_name, splits_of
 from leaflight.data.layouts.table import NUMBER
 from leaflight.data.layouts.tables import is_plainly_named, several_tables_error
 from leaflight.data.layouts.unreadable import no_ids_error
@@ -151,9 +151,26 @@ def _paths_say_more(listing: Listing, found: Discovery) -> bool:
         return True
     if matching := matching_column(listing, labels):
         return listing.table.holds_boxes or all(_says_no_more(*pair) for pair in matching[1].items())
+    if not is_given and _is_beside_the_point(listing, paths):
+        return True
     # Boxes around `cat` and `dog` leave the breed to the file's name.
     is_coarser = (_values_by_label(listing, column, labels) for column in listing.table.label_columns)
     return listing.table.holds_boxes and paths.spec.reader == "filenames" and any(is_coarser)
+
+
+def _is_beside_the_point(listing: Listing, paths: Findings) -> bool:
+    """Whether a file gives every image the same label, or only has some column, such as a licence, beside classes."""
+    columns = listing.table.label_columns or list(filter(is_label_name, listing.cells.columns))
+    if len(columns) == 1 and len(set(listing.cells[columns[0]]) - {"", "[]"}) < 2:
+        return True
+    has_classes = paths.spec.reader == "folders" and are_class_folders(listing)
+    return has_classes and listing.evidence < 2 and not listing.is_meant_as_labels
+
+
+def are_class_folders(listing: Listing) -> bool:
+    """Whether the folders of a table's images could be classes. part_1 and part_2 only divide the files."""
+    folders = {file_name(folder_of(name)) for name in listing.names if name}
+    return len({re.sub(r"(?<=[^\d])\d+$", "", folder) for folder in folders.difference(splits_of(folders))}) > 1
 
 
 def _says_no_more(value: Labels, label: Labels) -> bool:

@@ -24,7 +24,7 @@ class Folders(Reader):
         if isinstance(findings := data.from_paths, Findings):
             return findings
         likeliest = sorted(unmatched, key=lambda table: not is_label_name(table.name))[:1]
-        causes = [str(error) for _, error in data.listings.faults] + data.tables.faults
+        causes = [str(error) for _, error in data.listings.faults] + data.tables.faults + data.listings.notes
         causes += [str(no_ids_error(table, data.finder)) for table in likeliest] + unread_labels(data)
         raise LeaflightError(f"{causes[0]} {findings}") if causes and not data.options.labels_in_paths else findings
 
