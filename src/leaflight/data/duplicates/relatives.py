@@ -54,7 +54,7 @@ def find_relatives(sets: Sequence[ImageSet]) -> Relatives:
     distinct, count = stack.take(originals), len(originals)
     found = aligned_pairs(distinct, np.concatenate(shrunken)[originals]), altered_pairs(distinct)
     pairs, likeness = map(np.concatenate, zip(*found, strict=True))
-    targets, outlines = _targets(sets, originals), pairs[likeness == Likeness.OUTLINE]
+    targets, outlines = _targets(sets)[originals], pairs[likeness == Likeness.OUTLINE]
     differing = (targets[outlines[:, 0]] != targets[outlines[:, 1]]).any(axis=1).sum()
     least = Likeness.OUTLINE if differing <= MOST_DIFFERING_SHARE * len(outlines) else Likeness.SCENE
     copies, lookalikes = (components(count, pairs[likeness >= each]) for each in (Likeness.COPY, least))
@@ -82,13 +82,12 @@ def _in_detail(sets: list[ImageSet]) -> list[ImageSet]:
     return sets if any(images.failures for images in larger) else larger
 
 
-def _targets(sets: list[ImageSet], rows: np.ndarray) -> np.ndarray:
-    width = max((each.shape[1] for images in sets if (each := images.manifest.targets) is not None), default=0)
-    known = (images.manifest.targets for images in sets)
-    pairs = zip(sets, known, strict=True)
-    return np.concatenate([np.zeros((len(images), width), bool) if each is None else each for images, each in pairs])[
-        rows
-    ]
+def _targets(sets: list[ImageSet]) -> np.ndarray:
+    """Those of all the images. An unlabelled one has no class."""
+    known = [images.manifest.targets for images in sets]
+    width = max((each.shape[1] for each in known if each is not None), default=0)
+    blanks = (np.zeros((len(images), width), bool) for images in sets)
+    return np.concatenate([blank if each is None else each for each, blank in zip(known, blanks, strict=True)])
 
 
 def _is_a_kind(groups: np.ndarray, targets: np.ndarray) -> np.ndarray:

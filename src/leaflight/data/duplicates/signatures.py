@@ -36,7 +36,7 @@ def signatures(images: ImageSet) -> np.ndarray:
 
 
 def originals(asked: np.ndarray, first: np.ndarray, second: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Which images, stored at about this size, are among the `first`, and which among the `second`, going by their signatures."""
+    """Which images, stored at about this size, have the signature of one of the `first`, and of the `second`."""
     most = MOST_DISTANCE if size <= TINY_SIDE else MOST_PHOTO_DISTANCE
     to_first, to_second = _distances(asked, first), _distances(asked, second)
     return to_first < np.minimum(most, MOST_RATIO * to_second), to_second < np.minimum(most, MOST_RATIO * to_first)
