@@ -140,3 +140,12 @@ def test_a_plugins_crash_names_the_file(tmp_path):
     found.readers = [NamedReader("counts", Counts(), "The reader 'counts'")]
     with pytest.raises(LeaflightError, match=r"'counts' failed on leaf\.counts: ValueError"):
         found.open("leaf.counts")
+
+
+def test_a_list_that_disagrees_with_labels_in_file_names_is_a_question(tmp_path):
+    names = [f"{label}.{k}.jpg" for label in ("cat", "dog") for k in range(6)]
+    (make(tmp_path, *names) / "credits.txt").write_text("".join(f"{n} author{k % 3}\n" for k, n in enumerate(names)))
+    with pytest.raises(LeaflightError, match=r"--data\.layout filenames or --data\.layout table"):
+        read(tmp_path)
+    assert read(tmp_path, layout="filenames").labels.classes == ("cat", "dog")
+    assert read(tmp_path, layout="table").labels.classes == ("author0", "author1", "author2")

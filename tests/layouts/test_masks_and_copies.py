@@ -5,6 +5,7 @@ import io
 import pytest
 from PIL import Image, ImageDraw
 
+from leaflight.data.layouts import LayoutOptions, read_layout
 from tests.layouts.datasets_on_disk import labels_by_id, mask, photo, read, write
 
 EXAMPLES = [(kind, 10 * place + number) for place, kind in enumerate(("cyst", "lump")) for number in range(4)]
@@ -78,8 +79,10 @@ def test_drawings_that_share_numbers_with_other_pictures_are_examples(tmp_path, 
 
 def test_the_note_says_how_to_keep_what_seem_to_be_masks(tmp_path):
     files = {f"{k}/{n}.png": photo(n) for k, n in EXAMPLES} | {f"{k}/{n}_mask.png": mask(n) for k, n in EXAMPLES}
-    assert "--data.layout folders" in read(write(tmp_path, files)).notes[0]
-    assert len(read(tmp_path, layout="folders", task="binary").train) == len(files)
+    assert "--data.keep_masks true" in read(write(tmp_path, files)).notes[0]
+    assert len(read(tmp_path, layout="folders").train) == len(files) / 2
+    kept = read(tmp_path, keep_masks=True, task="binary")
+    assert len(kept.train) == len(read_layout(tmp_path, LayoutOptions(task="binary"), kept.spec).train) == len(files)
 
 
 def test_drawings_are_not_masks_of_photos_with_their_numbers(tmp_path):

@@ -63,6 +63,7 @@ class ImageDataModule(LightningDataModule):
         group_pattern: A regular expression whose first group names the group in a file's name.
         empty_labels: What a row with no label means: an `error`, an image to `skip`, or `none` of the labels.
         uncertain_labels: What -1 means in 0/1 columns that hold 0 too: `absent`, `present`, or an image to `skip`.
+        keep_masks: Take images that seem to be masks of others as examples too; not by default.
         pixel_shape: The height, width and channels of the images in a pixel table.
         encoding: The table's text encoding.
         image_size: The side of the square that images become: 224, or their own size up to 64 pixels.
@@ -110,6 +111,7 @@ class ImageDataModule(LightningDataModule):
         group_pattern: str | None = None,
         empty_labels: Literal["error", "skip", "none"] | None = None,
         uncertain_labels: Literal["absent", "present", "skip"] | None = None,
+        keep_masks: bool | None = None,
         pixel_shape: list[int] | None = None,
         encoding: str | None = None,
         image_size: int | None = None,
@@ -145,7 +147,7 @@ class ImageDataModule(LightningDataModule):
             bands=bands, val_share=val_share, test_share=test_share, group_duplicates=group_duplicates, seed=seed,
             batch_size=batch_size, sampler=sampler, sampler_options=sampler_options, augment=augment, mirror=mirror,
             upside_down=upside_down, mixup=mixup, cutmix=cutmix, teacher=teacher, teacher_weight=teacher_weight,
-            num_workers=num_workers,
+            num_workers=num_workers, keep_masks=keep_masks,
         )  # fmt: skip
         root = options.pop("root", None)
         self.options = DataOptions.grouped(options)

@@ -74,7 +74,7 @@ def assemble(findings: Findings, options: LayoutOptions, data: str | Path) -> La
         for split, part in parts.items()
     }
     manifests, grouping, notes = find_groups(manifests, options, findings.trained)
-    findings.record(label_map=chosen_names, empty_labels=options.empty_labels)
+    findings.record(label_map=chosen_names, empty_labels=options.empty_labels, keep_masks=options.keep_masks)
     named_by = options if options.group_column or options.group_pattern else findings.trained or options
     findings.record(group_column=named_by.group_column, group_pattern=named_by.group_pattern)
     return Layout(

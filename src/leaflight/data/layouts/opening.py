@@ -80,9 +80,9 @@ def _opened(
     found = Discovery(name, files, narrow(files, options.image_folder), options, trained)
     if not alone:
         _leave_out(found, nested_copies(found.images), "a second copy of the set")
-        if options.layout != "folders" and (masks := find_masks(found.images)):
+        if not options.keep_masks and (masks := find_masks(found.images)):
             _leave_out(found, masks, "a mask")
-            found.left_out.notes[-1] += " If they are examples in class folders, --data.layout folders keeps them."
+            found.left_out.notes[-1] += " If they are examples, give --data.keep_masks true."
     _collect_tables(found, table, alone)
     return found
 

@@ -35,6 +35,7 @@ class LayoutOptions:
         empty_labels: What a row without a label means: an `"error"`, a row to `"skip"`, or a multilabel image
             with `"none"` of the labels.
         uncertain_labels: What -1 means in 0/1 columns that hold 0 too: `"absent"`, `"present"`, or a row to `"skip"`.
+        keep_masks: Whether images that seem to be masks of others are examples too.
         pixel_shape: Height, width and optionally channels of the rows of a pixel table.
         encoding: The text encoding of the tables.
     """
@@ -55,6 +56,7 @@ class LayoutOptions:
     encoding: str | None = None
     group_pattern: str | None = None
     uncertain_labels: UncertainLabels | None = None
+    keep_masks: bool | None = None
 
     def __post_init__(self) -> None:
         allowed = {"task": get_args(Task), "empty_labels": get_args(EmptyLabels)}

@@ -26,6 +26,7 @@ class LayoutSpec:
         uncertain_labels: What -1 means in 0/1 columns.
         blank_is_absent: Whether an empty cell in 0/1 columns is a 0.
         empty_labels: What a row without a label means.
+        keep_masks: Whether what seemed to be masks were examples.
         pixel_shape: The height, width and channels of the rows of a pixel table.
         group_column: The column of groups that the user named, or `"none"`.
         group_pattern: The regular expression that finds the group in a path.
@@ -46,6 +47,7 @@ class LayoutSpec:
     uncertain_labels: UncertainLabels | None = None
     blank_is_absent: bool = False
     empty_labels: EmptyLabels = "error"
+    keep_masks: bool | None = None
     pixel_shape: tuple[int, ...] = ()
     group_column: str | None = None
     group_pattern: str | None = None
@@ -67,6 +69,7 @@ class LayoutSpec:
         return replace(
             options,
             label_map=self.label_map if options.label_map is None else options.label_map,
+            keep_masks=self.keep_masks if options.keep_masks is None else options.keep_masks,
             uncertain_labels=options.uncertain_labels or self.uncertain_labels,
             empty_labels=self.empty_labels if options.empty_labels == "error" else options.empty_labels,
         )

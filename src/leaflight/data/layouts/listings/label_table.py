@@ -52,6 +52,8 @@ def read_label_table(main: Listing, found: Discovery) -> Findings:
         is_aside = main.table.holds_boxes or are_sidecars or not main.is_meant_as_labels
         if not is_named or (is_aside and path_labels(found)):
             _check_against_folders(findings.parts["train"], names, main, columns)
+        if not main.is_meant_as_labels:
+            _check_against_file_names(findings, found, main, columns)
     # A spreadsheet's numbers stay, as a submission asks for them.
     if not (main.is_spreadsheet or found.tables.sample or findings.spec.class_names):
         name_classes(findings, found)
@@ -86,6 +88,19 @@ def _offering_paths(main: Listing, found: Discovery) -> Iterator[None]:
         raise LeaflightError(
             f"{error} Or read the {paths.description} with --data.layout {paths.spec.reader}."
         ) from None
+
+
+def _check_against_file_names(findings: Findings, found: Discovery, main: Listing, columns: list[str]) -> None:
+    """Beside `cat.0.jpg`, a file such as `credits.txt` may describe something else."""
+    if not (paths := path_labels(found)) or paths.spec.reader != "filenames":
+        return
+    in_names = labels_by_file(paths)
+    pairs = {(in_names.get(file), labels) for file, labels in labels_by_file(findings).items()}
+    if any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True)):
+        raise LeaflightError(
+            f"The labels could be in the file names or {some(map(quoted, columns))} in {main.table.name}. "
+            "Choose with --data.layout filenames or --data.layout table."
+        )
 
 
 def _check_against_folders(train: Part, names: list[str], main: Listing, columns: list[str]) -> None:
