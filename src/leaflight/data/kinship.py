@@ -8,9 +8,9 @@ import numpy as np
 from leaflight.data.duplicates import Relatives, find_relatives
 from leaflight.data.imageset import ImageSet
 from leaflight.data.layouts.groups import UNGROUPED, Grouping
-from leaflight.data.linking import joined
 from leaflight.errors import some
 from leaflight.evaluation.predictions import Predictions
+from leaflight.linking import joined
 
 # Where leaving copies out would leave less of the training set, the parts are frames or exposures of the same things.
 LEAST_KEPT_SHARE = 0.1

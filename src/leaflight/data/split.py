@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from leaflight.data.linking import joined, label_counts
 from leaflight.errors import LeaflightError
+from leaflight.linking import joined, label_counts
 
 ROUNDING = 1e-6
 

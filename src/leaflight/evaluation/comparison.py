@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import yaml
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from leaflight import runs
 from leaflight.errors import LeaflightError
@@ -19,6 +17,7 @@ from leaflight.evaluation.run_files import read_validation
 from leaflight.evaluation.scores import headlines, score
 from leaflight.evaluation.uncertainty import noise_margins
 from leaflight.labels import LabelSpace
+from leaflight.linking import joined
 
 LEAST_SHARED_IMAGES = 10
 # These say how a run was watched or where it ran, not what it learnt.
@@ -65,7 +64,7 @@ def _differences(first: Predictions, other: Predictions) -> dict[str, str]:
     if len(first) < LEAST_SHARED_IMAGES:
         return {"images shared with the first": f"{len(first)}: too few to compare"}
     rows = {"images shared with the first": f"{len(first):,}"}
-    groups = _joint_groups(first, other)
+    groups = joined(len(first), [first.group_numbers, other.group_numbers])  # Related if either run found so.
     first, other = replace(first, groups=groups), replace(other, groups=groups)
     if first.has_groups:
         rows["groups shared with the first"] = f"{groups.max() + 1:,}"
@@ -80,10 +79,3 @@ def _differences(first: Predictions, other: Predictions) -> dict[str, str]:
             judgement = f"{'better' if (change < 0) == (name == 'log_loss') else 'worse'}, beyond noise"
         rows[f"{name} against the first"] = f"{change:+.4f} ({judgement})"
     return rows
-
-
-def _joint_groups(first: Predictions, other: Predictions) -> np.ndarray:
-    """Images are related if either run found them so."""
-    count = len(first)
-    links = coo_array((np.ones(count), (first.group_numbers, count + other.group_numbers)), shape=(2 * count,) * 2)
-    return pd.factorize(connected_components(links, directed=False)[1][first.group_numbers])[0]

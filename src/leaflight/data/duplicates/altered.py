@@ -9,7 +9,7 @@ from joblib import cpu_count
 from leaflight.data.duplicates.landmarks import NEIGHBOURS, Landmarks, Projection, landmarks, propose
 from leaflight.data.duplicates.overlay import LEAST_SIDE, WORKING_SIDE, Likeness, likeness
 from leaflight.data.duplicates.stack import Stack, brightness, shrink
-from leaflight.data.linking import components
+from leaflight.linking import components
 
 ROUNDS = 3
 PROJECTION_SAMPLE = 64

@@ -11,9 +11,9 @@ from leaflight.data.duplicates.altered import altered_pairs
 from leaflight.data.duplicates.overlay import LEAST_SIDE, WORKING_SIDE, Likeness
 from leaflight.data.duplicates.stack import Stack, shrink
 from leaflight.data.imageset import ImageSet
-from leaflight.data.linking import components, confined
 from leaflight.data.pixel_choices import native_size
 from leaflight.errors import LeaflightError
+from leaflight.linking import components, confined
 
 # A longer chain of copies is a clip, whose ends may have little in common.
 MOST_COPIES = 30

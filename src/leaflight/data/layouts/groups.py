@@ -10,15 +10,13 @@ import numpy as np
 import pandas as pd
 
 from leaflight.data.layouts.files import common_folder, folder_of
-from leaflight.data.layouts.group_hints import Hint, cell_groups, column_hints, is_group_name, path_hints
+from leaflight.data.layouts.group_hints import Hint, cell_groups, column_hints, path_hints
 from leaflight.data.layouts.names import Split, composed
 from leaflight.data.layouts.options import LayoutOptions
 from leaflight.data.layouts.spec import LayoutSpec
-from leaflight.data.linking import DOMINANT_SHARE, confined, joined, label_counts
 from leaflight.data.manifest import Manifest
 from leaflight.errors import LeaflightError, some
-
-__all__ = ["UNGROUPED", "Grouping", "find_groups", "is_group_name"]
+from leaflight.linking import DOMINANT_SHARE, confined, joined, label_counts
 
 # How the name starts of a group that is one image, of which nothing says where it belongs.
 UNGROUPED = "only "
