@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from leaflight.process import keep_freed_memory as keep_freed_memory
     from leaflight.report.exploration import explore as explore
     from leaflight.training.folds import cross_validate as cross_validate
+    from leaflight.training.folds import fit as fit
     from leaflight.training.run_folder import RunFolder as RunFolder
 
 # Imported on first use, so that `leaflight --help` does not wait for torch.
@@ -31,6 +32,7 @@ _MODULES = {
     "explore": "report.exploration",
     "export": "exporting",
     "cross_validate": "training.folds",
+    "fit": "training.folds",
     "keep_freed_memory": "process",
     "load": "inference.predictor",
     "predict_held_out": "inference.held_out",

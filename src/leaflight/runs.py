@@ -27,13 +27,19 @@ def fold_folder(run: Path, fold: int) -> Path:
     return run / f"fold_{fold}"
 
 
-def mark(run: Path, *, folds: int, finished: bool) -> None:
+def scored_folders(run: Path, folds: int, refit: bool) -> list[Path]:
+    """Where the models are that a run's scores come from. With `refit`, the final model has the run folder itself."""
+    return [fold_folder(run, fold) for fold in range(folds)] if folds > 1 or refit else [run]
+
+
+def mark(run: Path, *, folds: int, finished: bool, refit: bool = False) -> None:
     """Record that this is a run folder. `finished` is written last of all, so it vouches for the other files."""
-    write_text(run / MARKER, json.dumps({"format_version": FORMAT_VERSION, "folds": folds, "finished": finished}))
+    marker = {"format_version": FORMAT_VERSION, "folds": folds, "refit": refit, "finished": finished}
+    write_text(run / MARKER, json.dumps(marker))
 
 
 def read_marker(run: Path) -> dict[str, int]:
-    """A run's `format_version`, `folds` and `finished`; empty for any other folder."""
+    """A run's `format_version`, `folds`, `refit` and `finished`; empty for any other folder."""
     path = run / MARKER
     if not path.is_file():
         return {}
@@ -46,7 +52,7 @@ def read_marker(run: Path) -> dict[str, int]:
         raise LeaflightError(
             f"{run} has format {version}, and this leaflight reads up to {FORMAT_VERSION}. Upgrade it."
         )
-    return marker
+    return {"refit": False, **marker}
 
 
 def checkpoints(source: Path) -> list[Path]:
@@ -56,7 +62,12 @@ def checkpoints(source: Path) -> list[Path]:
     if not source.is_dir():
         raise LeaflightError(f"There is no run folder or checkpoint at {source}.")
     marker = read_marker(source)
-    if marker.get("folds", 1) > 1:
+    if marker.get("refit"):
+        if not marker["finished"]:
+            raise LeaflightError(
+                f"The final model of {source} is not finished. Resume with: leaflight fit --ckpt_path {source}"
+            )
+    elif marker.get("folds", 1) > 1:
         if not marker["finished"]:
             raise LeaflightError(
                 f"The folds of {source} are not finished. Resume with: leaflight fit --ckpt_path {source}"

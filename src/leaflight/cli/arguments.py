@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,8 @@ from leaflight.errors import LeaflightError
 from leaflight.options import suggestion
 
 FLAGS = ("--print_config", "--help", "-h", "--clear")
+# These may stand alone, or take true or false.
+SWITCHES = ("--refit",)
 IMPORT_ADVICE = "For a file in the working folder, set PYTHONPATH=. before the command."
 
 
@@ -23,13 +26,18 @@ def without_subclasses(help_text: str) -> str:
 def options_in(arguments: list[str]) -> list[tuple[str | None, str | None]]:
     """Each option with its value. A word that no option claims has None for one."""
     pairs: list[tuple[str | None, str | None]] = []
-    words = iter(arguments)
-    for word in words:
+    words = deque(arguments)
+    while words:
+        word = words.popleft()
         name, is_joined, value = word.partition("=")
         if not word.startswith("-"):
             pairs.append((None, word))
+        elif is_joined:
+            pairs.append((name, value))
+        elif name in SWITCHES and not (words and words[0].lower() in ("true", "false")):
+            pairs.append((name, "true"))
         else:
-            pairs.append((name, value if is_joined else None if name in FLAGS else next(words, None)))
+            pairs.append((name, words.popleft() if words and name not in FLAGS else None))
     return pairs
 
 

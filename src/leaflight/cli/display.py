@@ -17,11 +17,19 @@ class EpochLines(Callback):
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.is_global_zero and not trainer.sanity_checking:
-            scores = trainer.callback_metrics
-            found = [f"{name} {scores[f'val_{name}']:.4f}" for name in ("loss", "accuracy") if f"val_{name}" in scores]
-            size = f" at {scores['image_size']:.0f} pixels" if "image_size" in scores else ""
-            total = f" of {trainer.max_epochs}" if (trainer.max_epochs or 0) > 0 else ""
-            log.info(f"Epoch {trainer.current_epoch + 1}{total}{size}: validation {', '.join(found)}")
+            _log_epoch(trainer, "val", "validation")
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.is_global_zero and not trainer.enable_validation:
+            _log_epoch(trainer, "train", "training")
+
+
+def _log_epoch(trainer: Trainer, stage: str, title: str) -> None:
+    scores = trainer.callback_metrics
+    found = [f"{name} {scores[key]:.4f}" for name in ("loss", "accuracy") if (key := f"{stage}_{name}") in scores]
+    size = f" at {scores['image_size']:.0f} pixels" if "image_size" in scores else ""
+    total = f" of {trainer.max_epochs}" if (trainer.max_epochs or 0) > 0 else ""
+    log.info(f"Epoch {trainer.current_epoch + 1}{total}{size}: {title} {', '.join(found)}")
 
 
 def print_scores(title: str, scores: dict[str, Any]) -> None:

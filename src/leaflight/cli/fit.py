@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
-from lightning import Callback, Trainer
+from lightning import Trainer
 from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
@@ -28,6 +28,7 @@ from leaflight.models.classifier import ImageClassifier
 from leaflight.storage import refuse_inside
 from leaflight.training.folds import train_run
 from leaflight.training.results import Results
+from leaflight.training.run_folder import RunFolder
 
 
 class _AlreadyFinished(Exception):
@@ -61,6 +62,8 @@ def fit(arguments: list[str], name: str = "fit") -> None:
         print_scores("Validation" if cli.config.folds == 1 else "Out of fold", results.scores)
         if "test" in results.scores:
             print_scores("Test", results.scores["test"])
+        if "refit" in results.scores:
+            print(f"\n{results.scores['refit']['note']}")
         files = (runs.REPORT, runs.MODEL, runs.METRICS, runs.VALIDATION, runs.SUBMISSION, runs.SKIPPED, runs.CONFIG)
         print(f"\nWritten to {out}: {', '.join(file for file in files if (out / file).exists())}")
 
@@ -88,19 +91,22 @@ def _check(earlier: EarlierRun | None, cli: FitCLI) -> None:
 
 def _train(cli: FitCLI, out: Path, earlier: EarlierRun | None, arguments: list[str]) -> Results:
     resume = earlier is not None and not earlier.has_only_weights
-    starts = [] if resume else _first_weights(cli.config.ckpt_path, earlier, out)
+    folds, refit = cli.config.folds, cli.config.refit
+    starts = earlier.first_weights if earlier and resume else _first_weights(cli.config.ckpt_path, earlier, out)
 
-    def build(fold: int, run_folder: Callback) -> tuple[Trainer, ImageClassifier]:
+    def build(fold: int, run_folder: RunFolder) -> tuple[Trainer, ImageClassifier]:
         with plain_errors("fit"):
             trainer, model = cli.build(fold, run_folder, out)
-        if starts:
-            load_weights(model, stored.read(starts[fold % len(starts)]))
+        if starts and not run_folder.resume_from:
+            if not (start := starts[fold % len(starts)]).is_file():
+                raise LeaflightError(f"The run was started from {start}, which its next model needs and which is gone.")
+            load_weights(model, stored.read(start))
         return trainer, model
 
     copied = earlier if earlier and resume and earlier.folder.resolve() != out.resolve() else None
     try:
-        with claimed(out, copied) if _is_first_process() else nullcontext():
-            return train_run(build, cli.datamodule, out, cli.config.folds, resume=resume, config=cli.settings)
+        with claimed(out, copied, starts, refit=refit) if _is_first_process() else nullcontext():
+            return train_run(build, cli.datamodule, out, folds, refit=refit, resume=resume, config=cli.settings)
     except (KeyboardInterrupt, SystemExit) as stop:
         if _is_first_process():
             print("Interrupted. Resume with:", shlex.join(["leaflight", "fit", *arguments, "--ckpt_path", str(out)]))
@@ -111,7 +117,11 @@ def _first_weights(named: str | None, earlier: EarlierRun | None, out: Path) -> 
     """The checkpoints whose weights start a new run: one, or one for each fold."""
     source = earlier.folder if earlier else Path(named).expanduser() if named else None
     # If it is `out` itself, the run was stopped before it had written anything, and simply starts.
-    return [] if source is None or source.resolve() == out.resolve() else runs.checkpoints(source)
+    if source is None or source.resolve() == out.resolve():
+        return []
+    if earlier and earlier.refit:  # Its final model has seen the images that a new run would be scored on.
+        return [folder / runs.MODEL for folder in runs.scored_folders(source, earlier.folds, refit=True)]
+    return runs.checkpoints(source)
 
 
 def _is_first_process() -> bool:
@@ -121,4 +131,14 @@ def _is_first_process() -> bool:
 def _option_names() -> list[str]:
     groups = {"model": ImageClassifier, "data": ImageDataModule, "trainer": Trainer}
     names = [f"--{group}.{name}" for group, kind in groups.items() for name in inspect.signature(kind).parameters]
-    return [*names, "--out", "--wandb", "--folds", "--ckpt_path", "--config", "--optimizer", "--seed_everything"]
+    return [
+        *names,
+        "--out",
+        "--wandb",
+        "--folds",
+        "--refit",
+        "--ckpt_path",
+        "--config",
+        "--optimizer",
+        "--seed_everything",
+    ]

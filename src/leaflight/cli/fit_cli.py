@@ -72,6 +72,12 @@ class FitCLI(LightningCLI):
         parser.add_argument("--wandb", type=str | None, help="Log to this W&B project, with the model and mistakes.")
         parser.add_argument("--folds", type=int, default=1, help="Cross-validate with this many folds, as an ensemble.")
         parser.add_argument(
+            "--refit",
+            type=bool,
+            default=False,
+            help="Then train the final model on the validation images too. Scores stay those of held-out images.",
+        )
+        parser.add_argument(
             "--ckpt_path",
             type=str | None,
             help="A run folder to resume, or a model.ckpt whose weights start a new run.",
@@ -113,7 +119,7 @@ class FitCLI(LightningCLI):
         return {key: value for key, value in dumped.items() if key not in ("out", "ckpt_path", "wandb")}
 
     def build(self, fold: int, run_folder: Callback, out: Path) -> tuple[Trainer, ImageClassifier]:
-        """A fold's Trainer and model."""
+        """The Trainer and the model of a fold, or of the final model."""
         if fold:
             self.instantiate_classes()
         options = self.config_init.trainer

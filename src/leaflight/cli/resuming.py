@@ -1,5 +1,6 @@
 """What `fit --ckpt_path` continues from, and holding the folder that it writes."""
 
+import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,10 @@ from leaflight import runs
 from leaflight.cli import configs
 from leaflight.cli.arguments import options_in
 from leaflight.errors import LeaflightError
+from leaflight.storage import write_text
 
+# In the folder of a run that started from weights. It names them for those of its models that have yet to begin.
+FIRST_WEIGHTS = ".first_weights"
 # The checkpoint holds the optimiser, the first weights and the generators, and the epochs so far rest on the split.
 KEPT_ON_RESUME = (
     *("optimizer", "lr_scheduler", "seed_everything", "model.pretrained"),
@@ -27,6 +31,7 @@ class EarlierRun:
 
     folder: Path
     folds: int
+    refit: bool
     is_finished: bool
 
     @classmethod
@@ -37,7 +42,7 @@ class EarlierRun:
         path = Path(named).expanduser()
         folder = path.parent if path.name == runs.LAST else path
         marker = runs.read_marker(folder)
-        return cls(folder, marker["folds"], bool(marker["finished"])) if marker else None
+        return cls(folder, marker["folds"], bool(marker["refit"]), bool(marker["finished"])) if marker else None
 
     @property
     def config_arguments(self) -> list[str]:
@@ -46,9 +51,14 @@ class EarlierRun:
     @property
     def has_only_weights(self) -> bool:
         """Whether it is finished and has lost a `last.ckpt`, so that only its best weights can train on."""
-        return self.is_finished and not all(
-            path.with_name(runs.LAST).is_file() for path in runs.checkpoints(self.folder)
-        )
+        folders = runs.scored_folders(self.folder, self.folds, self.refit)
+        return self.is_finished and not all((folder / runs.LAST).is_file() for folder in folders)
+
+    @property
+    def first_weights(self) -> list[Path]:
+        """The checkpoints that it was started from, if any."""
+        path = self.folder / FIRST_WEIGHTS
+        return list(map(Path, json.loads(path.read_text()))) if path.is_file() else []
 
     def changes(self, settings: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
         """Each option that is now set to another value than the run recorded, with both values."""
@@ -76,8 +86,11 @@ class EarlierRun:
 
 
 @contextmanager
-def claimed(out: Path, copied: EarlierRun | None) -> Iterator[None]:
-    """Hold the run folder against other runs. A run that resumes elsewhere starts from a copy."""
+def claimed(out: Path, copied: EarlierRun | None, starts: list[Path], *, refit: bool) -> Iterator[None]:
+    """Hold the run folder against other runs. A run that resumes elsewhere starts from a copy.
+
+    `starts` are the checkpoints whose weights the run's models begin with.
+    """
     is_new = not out.exists()
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -89,8 +102,16 @@ def claimed(out: Path, copied: EarlierRun | None) -> Iterator[None]:
     try:
         with lock:
             if copied:
-                _copy(copied, out)
-            yield
+                _copy(copied, out, refit)
+            if starts:
+                write_text(out / FIRST_WEIGHTS, json.dumps([str(path.resolve()) for path in starts]))
+            else:
+                (out / FIRST_WEIGHTS).unlink(missing_ok=True)
+            try:
+                yield
+            finally:
+                if not (out / runs.MARKER).is_file():
+                    (out / FIRST_WEIGHTS).unlink(missing_ok=True)
     except LeaflightError:
         if copied and is_new and not any(out.rglob(runs.HISTORY)):
             shutil.rmtree(out)  # Nothing but the copy is there, and it would block the corrected command.
@@ -101,10 +122,15 @@ def claimed(out: Path, copied: EarlierRun | None) -> Iterator[None]:
             out.rmdir()  # A mistake in the data leaves nothing behind.
 
 
-def _copy(run: EarlierRun, out: Path) -> None:
-    for name in (runs.CONFIG, runs.MODEL, runs.LAST):
-        for folder in [run.folder, *(runs.fold_folder(run.folder, fold) for fold in range(run.folds))]:
-            if (folder / name).is_file():
-                (target := out / folder.relative_to(run.folder)).mkdir(exist_ok=True)
-                shutil.copyfile(folder / name, target / name)
-    runs.mark(out, folds=run.folds, finished=False)
+def _copy(run: EarlierRun, out: Path, refit: bool) -> None:
+    """The copy may gain or lose a final model, and keeps the scored ones either way."""
+    sources, targets = runs.scored_folders(run.folder, run.folds, run.refit), runs.scored_folders(out, run.folds, refit)
+    folders = dict(zip(sources, targets, strict=True))
+    if run.refit and refit and (run.folder / runs.LAST).is_file():
+        folders[run.folder] = out
+    files = {source / name: target / name for source, target in folders.items() for name in (runs.MODEL, runs.LAST)}
+    for source, target in {run.folder / runs.CONFIG: out / runs.CONFIG, **files}.items():
+        if source.is_file():
+            target.parent.mkdir(exist_ok=True)
+            shutil.copyfile(source, target)
+    runs.mark(out, folds=run.folds, refit=refit, finished=False)

@@ -153,7 +153,7 @@ class ImageDataModule(LightningDataModule):
         self.options = DataOptions.grouped(options)
         self.root = Path(root).expanduser() if isinstance(root, str | os.PathLike) else None
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if self.options.seed is None else self.options.seed
-        self.fold, self.folds = 0, 1
+        self.fold, self.folds, self.is_refit = 0, 1, False
         self._source = self.root or (root if labels is None else (root, labels))
         self._model_labels: LabelSpace | None = None
         self._model_size: int | None = None
@@ -286,6 +286,7 @@ class ImageDataModule(LightningDataModule):
             group_duplicates=self.options.group_duplicates,
             seed=self.seed,
             earlier=self._earlier,
+            refit=self.is_refit,
         )
 
     @cached_property
@@ -342,6 +343,15 @@ class ImageDataModule(LightningDataModule):
         other = copy.copy(self)
         vars(other).pop("parts", None)
         other.fold, other.folds = fold, folds
+        return other
+
+    def for_refit(self) -> Self:
+        """A copy that trains on the validation images too, with this split's flips and batch size."""
+        self.flips, self.batch_size  # noqa: B018 - chosen before the copy is made, so that both hold them
+        other = self.for_fold(self.fold, self.folds)
+        other.is_refit = True
+        if self.options.batch_size == -1:
+            vars(other).pop("batch_size", None)
         return other
 
     def for_model(self, model: nn.Module) -> Self:

@@ -6,7 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from leaflight.data.duplicates.stack import Stack
 from leaflight.data.imageset import ImageSet
+from leaflight.data.joined import JoinedSet
 from leaflight.data.kinship import HeldOutGroups, Kinship
 from leaflight.data.layouts import Layout
 from leaflight.data.layouts.groups import Grouping
@@ -106,10 +108,12 @@ class Pool:
         group_duplicates: bool,
         seed: int,
         earlier: Sequence[Provenance] = (),
+        refit: bool = False,
     ) -> Parts:
         """Hold out the test share, then the validation share or one of several folds.
 
-        `earlier` are the first folds of a run on these very images, whose sides stand.
+        `earlier` are the first folds of a run on these very images, whose sides stand. With `refit`, the validation
+        images are training images too.
         """
         val_share, kinship = self._checked_share(val_share, test_share, folds), self.kinship(group_duplicates)
         targets, groups = np.asarray(self.main.manifest.targets), kinship.groups[: len(self.main)]
@@ -127,20 +131,22 @@ class Pool:
             shares = [1 - val_share - test_share, val_share]
             sides[free] = TRAIN + assign_parts(targets[free], shares, groups=[groups[free]], seed=seed)
 
-        given = np.arange(len(self.main), len(kinship.groups))
-        train = np.flatnonzero((sides != fold) & (sides != TEST))
-        copied = kinship.copied_rows(train, given)
-        train = train[~np.isin(train, list(copied))]
-        if len(np.unique(targets[train], axis=0)) < 2:
-            cause = f", once {len(copied):,} copies of held-out images are left out" if copied else ""
-            raise LeaflightError(
-                f"The training images all have the same labels{cause}: {some(self.main.take(train).manifest.ids)}."
-            )
         held_out = {"val": self._held_out(self.val, sides == fold), "test": self._held_out(self.test, sides == TEST)}
+        train = np.flatnonzero((sides != fold) & (sides != TEST))
+        kept_apart = np.arange(len(self.main), len(kinship.groups))
+        if refit:
+            train, kept_apart = np.union1d(train, held_out["val"][1]), held_out["test"][1]
+            held_out["val"] = self._held_out(None, np.zeros(0, bool))
+        copied = kinship.copied_rows(train, kept_apart)
+        train = train[~np.isin(train, list(copied))]
+        images = JoinedSet(Stack([self.main, self.val], train)) if refit and self.val else self.main.take(train)
+        if len(np.unique(np.asarray(images.manifest.targets), axis=0)) < 2:
+            cause = f", once {len(copied):,} copies of held-out images are left out" if copied else ""
+            raise LeaflightError(f"The training images all have the same labels{cause}: {some(images.manifest.ids)}.")
         groups_of = {name: kinship.held_out(rows, train) for name, (_, rows) in held_out.items()}
         left_out = [(kinship.ids[row], f"a copy of the held-out {kinship.ids[twin]}") for row, twin in copied.items()]
         return Parts(
-            train=self.main.take(train),
+            train=images,
             val=held_out["val"][0],
             test=held_out["test"][0] or None,
             val_share=val_share,

@@ -22,7 +22,7 @@ def predict_held_out(predictor: Predictor, data: ImageDataModule, part: Literal[
     Models know the images that they have seen by their pixels, so no option has to repeat the run's split. `val` takes
     the run's validation images where the data holds them, each predicted by the fold that held it out. Otherwise, and
     for `test`, it takes the data's own set of that name, or else every image that the run has not seen. A training
-    image or a copy of one is never among them.
+    image or a copy of one is never among them, so the final model of a `refit` has no `val` on its own data.
     """
     models = predictor.models
     data = data.for_model(models[0])
@@ -32,6 +32,11 @@ def predict_held_out(predictor: Predictor, data: ImageDataModule, part: Literal[
     known = recognise(pool, images, [model.provenance for model in models])
     trained, validated = known.trained.any(axis=0), known.validated.any(axis=0)
     seen = trained | validated
+    if part == "val" and trained.any() and not any(len(model.provenance.validated_on) for model in models):
+        raise LeaflightError(
+            "This is the final model of a run with --refit, which was trained on the validation images too. The run's "
+            "metrics.json has the held-out scores. To repeat them, name a scored model, such as the run's fold_0."
+        )
     if part == "val" and validated.any() and (seen.all() or not given) and (trained.any() or seen.all()):
         each = []
         for fold, rows in enumerate(map(np.flatnonzero, known.validated)):

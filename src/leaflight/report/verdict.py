@@ -21,8 +21,9 @@ def verdict(scores: dict[str, Any], validation: Predictions) -> list[str]:
         images = f"the {len(validation):,} validation images"
     elif "groups" in scores:
         images = f"{counted(scores)} that it was not trained on"
+    model = "scored model" if "refit" in scores else "model"
     sentences = [
-        f"On {images}, the model {right} {scores['accuracy']:.1%} of the "
+        f"On {images}, the {model} {right} {scores['accuracy']:.1%} of the "
         f"time ({_accuracy_interval(scores)}). Always giving the commonest answer would score {guess:.1%}"
         + (", so the model is not clearly better than that." if low <= guess else ".")
     ]
@@ -33,8 +34,9 @@ def verdict(scores: dict[str, Any], validation: Predictions) -> list[str]:
             f"Its weakest class is “{weakest}”, with an F1 of {row['f1']:.2f}: "
             f"it finds {round(row['recall'] * row['support']):,} of its {row['support']:,} images."
         )
+    refit = [scores["refit"]["note"]] if "refit" in scores else []
     if "train" not in scores:
-        return sentences
+        return [*sentences, *refit]
     trained = scores["train"]["accuracy"]
     # The training score comes from a sample, so it has noise of its own.
     noise = 2 * np.sqrt(trained * (1 - trained) / scores["train"]["images"])
@@ -44,7 +46,7 @@ def verdict(scores: dict[str, Any], validation: Predictions) -> list[str]:
         advice = "so it underfits, or the labels are noisy: more epochs or a stronger backbone may help"
     else:
         advice = "which shows neither overfitting nor underfitting"
-    return [*sentences, f"On training images it scores {trained:.1%}, {advice}."]
+    return [*sentences, f"On training images it scores {trained:.1%}, {advice}.", *refit]
 
 
 def group_sentences(scores: dict[str, Any]) -> list[str]:
@@ -78,10 +80,24 @@ def counted(scores: dict[str, Any]) -> str:
 def kept_sentence(scores: dict[str, Any]) -> str:
     """Which epoch's weights the run kept, and why."""
     best, trained = scores["best_epoch"], scores["epochs"]
-    if not isinstance(best, list):
-        return f"Kept epoch {best} of {trained}, the best by {scores['monitor']}."
-    each = ", ".join(f"{kept} of {count}" for kept, count in zip(best, trained, strict=True))
-    return f"The folds kept epochs {each}, the best by {scores['monitor']}."
+    if isinstance(best, list):
+        each = "The folds kept epochs " + ", ".join(
+            f"{kept} of {count}" for kept, count in zip(best, trained, strict=True)
+        )
+    else:
+        each = f"{'The scored model kept' if 'refit' in scores else 'Kept'} epoch {best} of {trained}"
+    final = f" The final model kept its last, epoch {scores['refit']['epochs']}." if "refit" in scores else ""
+    return f"{each}, the best by {scores['monitor']}.{final}"
+
+
+def refit_sentence(scores: dict[str, Any]) -> str:
+    """Which model the scores of a run with `--refit` are those of."""
+    scored = "the folds' models, each on images" if isinstance(scores["best_epoch"], list) else "a model on images"
+    return (
+        f"The validation scores are those of {scored} that it never saw. The final model, in model.ckpt, was then "
+        f"trained on {scores['refit']['images']:,} images, those among them, so they cannot score it."
+        + (" The test scores are the final model's, on images that it never saw." if "test" in scores else "")
+    )
 
 
 def _accuracy_interval(scores: dict[str, Any]) -> str:

@@ -86,6 +86,8 @@ class Dashboard(Callback):
         with self._failures.surviving("draw its charts"):
             logger.log_metrics(panels.score_panels(scores), step)
             logger.log_metrics(panels.class_panels(validation, scores["per_class"]), step)
+            if "refit" in scores:
+                logger.log_metrics({"refit_note": scores["refit"]["note"]}, step)
 
     def send_run(
         self, logger: WandbLogger, out: Path, scores: dict[str, Any], mistakes: list[Mistake], step: int
@@ -100,7 +102,8 @@ class Dashboard(Callback):
                 logger.log_metrics(panels.mistake_panels(mistakes), step)
         with self._failures.surviving("upload the model"):
             if self.model and (run := logger.experiment) and isinstance(run, wandb.Run):
-                artifact = wandb.Artifact(f"model-{run.id}", "model", metadata=headlines(scores))
+                note = scores.get("refit", {}).get("note")
+                artifact = wandb.Artifact(f"model-{run.id}", "model", description=note, metadata=headlines(scores))
                 for path in [
                     *runs.checkpoints(out),
                     *(out / name for name in (runs.MARKER, runs.CONFIG, runs.METRICS)),

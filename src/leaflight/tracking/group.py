@@ -1,4 +1,4 @@
-"""The W&B runs of one run folder: one run, or a group of a run for each fold and their summary."""
+"""The W&B runs of one run folder: one run, or a group of a run for each of its models and their summary."""
 
 import uuid
 from collections.abc import Iterator
@@ -18,15 +18,15 @@ ID_FILE = ".wandb_id"
 
 
 class RunGroup:
-    """Starts the W&B run of the first Trainer that has a `WandbLogger`, and gives each fold a run beside it.
+    """Starts the W&B run of the first Trainer that has a `WandbLogger`, and gives each model a run beside it.
 
     Attributes:
         logger: The logger of the whole run, or None without W&B.
-        has_fold_runs: Whether the folds log apart from it.
+        has_fold_runs: Whether the models log apart from it.
     """
 
-    def __init__(self, out: Path, folds: int, *, resume: bool) -> None:
-        self.out, self.folds, self.resume = out, folds, resume
+    def __init__(self, out: Path, models: int, *, resume: bool) -> None:
+        self.out, self.models, self.resume = out, models, resume
         self.logger: WandbLogger | None = None
         self.has_fold_runs = False
         self._failures = Failures()
@@ -40,13 +40,13 @@ class RunGroup:
             self._finish(self.logger.experiment, failed=kind is not None)
 
     @contextmanager
-    def fold(self, trainer: Trainer, fold: int) -> Iterator[None]:
-        """Have a Trainer log to the run that this fold belongs in."""
+    def member(self, trainer: Trainer, name: str, job_type: str) -> Iterator[None]:
+        """Have a Trainer log to the run that its model belongs in."""
         if (given := logger_of(trainer)) is None or not trainer.is_global_zero:
             yield
             return
         self.logger = logger = self.logger or self._started(given)
-        run = self._fold_run(logger.experiment, fold) if self.has_fold_runs else None
+        run = self._member_run(logger.experiment, name, job_type) if self.has_fold_runs else None
         logger = ResilientLogger(experiment=run, save_dir=logger.save_dir) if run else logger
         trainer.loggers = [logger if each is given else each for each in trainer.loggers]
         failed = True
@@ -66,28 +66,28 @@ class RunGroup:
         write_text(path, run_id)
         identity = {"run_id": run_id, "run_name": settings.run_name or name}
         # A sweep's trial is one run, and so is one that the user has started.
-        if wants_fold_runs := self.folds > 1 and wandb.run is None and not settings.sweep_id:
+        if wants_fold_runs := self.models > 1 and wandb.run is None and not settings.sweep_id:
             identity |= {"run_group": settings.run_group or f"{name}-{run_id}", "run_job_type": "summary"}
         with default_settings(**identity):
             self.has_fold_runs = isinstance(logger.experiment, wandb.Run) and wants_fold_runs
         return logger
 
-    def _fold_run(self, summary: Any, fold: int) -> Any:
+    def _member_run(self, summary: Any, name: str, job_type: str) -> Any:
         import wandb
 
-        with self._failures.surviving("start a fold's run, so it logs to the summary"):
+        with self._failures.surviving(f"start a {job_type}'s run, so it logs to the summary"):
             inherited = ("mode", "root_dir", "init_timeout", "finish_timeout")
             run = wandb.init(
                 entity=summary.entity or None,
                 project=summary.project,
-                id=f"{summary.id}-fold_{fold}",
-                name=f"{summary.name}/fold_{fold}",
+                id=f"{summary.id}-{name}",
+                name=f"{summary.name}/{name}",
                 group=summary.group,
-                job_type="fold",
+                job_type=job_type,
                 tags=summary.tags,
                 resume="allow",
                 reinit="create_new",
-                settings={name: getattr(summary.settings, name) for name in inherited},
+                settings={setting: getattr(summary.settings, setting) for setting in inherited},
             )
             run.define_metric("trainer/global_step")
             run.define_metric("*", step_metric="trainer/global_step", step_sync=True)

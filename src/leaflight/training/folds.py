@@ -1,4 +1,4 @@
-"""Cross-validation: a model for each fold, out-of-fold scores, and a calibrated ensemble."""
+"""A whole run: one model or one for each fold, then any final model, and the results of them all."""
 
 import copy
 import logging
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning import Callback, Trainer
+from lightning import Trainer
 
 from leaflight import runs
 from leaflight.data.module import ImageDataModule
@@ -20,11 +20,45 @@ from leaflight.models import checkpoint as stored
 from leaflight.models.classifier import ImageClassifier
 from leaflight.tracking.dashboard import Dashboard, dashboard_of, logger_of
 from leaflight.tracking.group import RunGroup
-from leaflight.training.outcome import Outcome
+from leaflight.training.outcome import Outcome, Trained
+from leaflight.training.refit import FinalModel, require_refittable
 from leaflight.training.results import Results, finish_run
 from leaflight.training.run_folder import RunFolder, require_writable, show_results
 
 log = logging.getLogger("leaflight")
+
+Build = Callable[[int, RunFolder], tuple[Trainer, ImageClassifier]]
+
+
+def fit(
+    model: ImageClassifier,
+    data: ImageDataModule,
+    out: str | os.PathLike[str],
+    *,
+    folds: int = 1,
+    refit: bool = False,
+    resume: bool = False,
+    **trainer_options: Any,
+) -> Results:
+    """Train copies of the model, each with a stock `Trainer`, and write the run folder, as `leaflight fit` does.
+
+    Args:
+        model: The untrained model, which is left as it is. `leaflight.load(out)` opens the trained one.
+        data: The data. All of the run's models share one cache.
+        out: The run folder.
+        folds: Cross-validate with this many folds, which predict as an ensemble.
+        refit: Then train the run's final model, on the validation images too. The validation scores remain those of
+            the models that never saw them.
+        resume: Continue the unfinished run in `out`. Finished models are not trained again.
+        trainer_options: Arguments for each `Trainer`. Without a limit, it runs the recommended epochs.
+    """
+
+    def build(fold: int, callback: RunFolder) -> tuple[Trainer, ImageClassifier]:
+        # Loggers are shared, but callbacks such as early stopping keep state that must not pass between folds.
+        callbacks = [*copy.deepcopy(trainer_options.get("callbacks") or []), callback]
+        return Trainer(**{"logger": False, **trainer_options, "callbacks": callbacks}), copy.deepcopy(model)
+
+    return train_run(build, data, Path(out).expanduser(), folds, refit=refit, resume=resume)
 
 
 def cross_validate(
@@ -36,70 +70,91 @@ def cross_validate(
     resume: bool = False,
     **trainer_options: Any,
 ) -> Results:
-    """Train a copy of the model on each fold, and write the run folder of their ensemble, as `--folds` does.
-
-    Args:
-        model: The untrained model, which is left as it is.
-        data: The data. Its folds share one cache.
-        out: The run folder.
-        folds: How many folds.
-        resume: Continue the unfinished run in `out`. Finished folds are not trained again.
-        trainer_options: Arguments for each fold's `Trainer`. Without a limit, it runs the recommended epochs.
-    """
-
-    def build(fold: int, callback: Callback) -> tuple[Trainer, ImageClassifier]:
-        # Loggers are shared, but callbacks such as early stopping keep state that must not pass between folds.
-        callbacks = [*copy.deepcopy(trainer_options.get("callbacks") or []), callback]
-        return Trainer(**{"logger": False, **trainer_options, "callbacks": callbacks}), copy.deepcopy(model)
-
-    return train_run(build, data, Path(out).expanduser(), folds, resume=resume)
+    """`fit` with five folds by default: a copy of the model for each, and the run folder of their ensemble."""
+    return fit(model, data, out, folds=folds, resume=resume, **trainer_options)
 
 
 def train_run(
-    build: Callable[[int, Callback], tuple[Trainer, ImageClassifier]],
+    build: Build,
     data: ImageDataModule,
     out: Path,
     folds: int,
     *,
     resume: bool,
+    refit: bool = False,
     config: Mapping[str, Any] | None = None,
 ) -> Results:
-    """Train one model, or one for each fold. `build` makes a fold's Trainer with a callback, and a model."""
+    """Train one model or one for each fold, and with `refit` a final one.
+
+    `build` makes a Trainer with a callback, and a model. It gets the fold's number, or `folds` for the final model.
+    """
     if folds < 1:
         raise LeaflightError(f"--folds must be 1 or more, not {folds}.")
-    outcomes: list[Outcome] = []
-    if resume and folds > 1:
-        begun = takewhile(Path.is_file, (runs.fold_folder(out, fold) / runs.LAST for fold in range(folds)))
+    folders, models = runs.scored_folders(out, folds, refit), folds + refit
+    if resume and runs.read_marker(out).get("refit", refit) != refit:
+        raise LeaflightError(
+            f"{out} was started {'without' if refit else 'with'} --refit. To change that, resume it in a new folder: "
+            f"leaflight fit --ckpt_path {out} --out NEW --refit {str(refit).lower()}"
+        )
+    if resume and models > 1:
+        begun = takewhile(Path.is_file, (folder / runs.LAST for folder in folders))
         data = copy.copy(data)
         data.keep_split([stored.Record.of(stored.read(path)).provenance for path in begun])
-    with RunGroup(out, folds, resume=resume) as group:
-        for fold in range(folds):
-            callback = (_Fold if folds > 1 else RunFolder)(out, resume=resume or fold > 0, config=config)
-            callback.folder = runs.fold_folder(out, fold) if folds > 1 else out
-            # A fold must not depend on whether earlier ones were trained in this process.
-            with _seeded(data.seed + fold):
-                trainer, model = build(fold, callback)
-                if trainer.is_global_zero:
-                    require_writable(out, data, resume=callback.resume)
-                callback.restore_layers(model)
+    outcomes: list[Outcome] = []
+    parts: list[ImageDataModule] = []
+    with RunGroup(out, models, resume=resume) as group:
+        for fold, folder in enumerate(folders):
+            callback = (_Fold if models > 1 else RunFolder)(out, resume=resume or fold > 0, config=config)
+            callback.folder, callback.refit = folder, refit
+            with _built(build, fold, callback, data) as (trainer, model):
                 data = data.for_model(model)
-                part = data.for_fold(fold, folds) if folds > 1 else data
+                parts.append(part := data.for_fold(fold, folds) if folds > 1 else data)
                 if trainer.max_epochs is None and trainer.max_steps == -1:
                     trainer.fit_loop.max_epochs = model.recommended_epochs(part, trainer.world_size)
-                with group.fold(trainer, fold):
+                with group.member(trainer, folder.name, "fold"):
                     trainer.fit(model, datamodule=part, ckpt_path=callback.resume_from, weights_only=True)
             if not isinstance(callback, _Fold):
                 assert callback.results is not None
                 return callback.results
             outcomes.append(callback.outcome)
-        results = finish_run(out, outcomes, model, write=trainer.is_global_zero)
+        final = None
+        if refit:
+            # The first fold's choices are those that `config.yaml` records.
+            final = _train_final(build, FinalModel(out, outcomes, model.data_spec.own_inputs, config), parts[0], group)
+        results = finish_run(out, outcomes, model, write=trainer.is_global_zero, final=final)
         if trainer.is_global_zero:
             _show_summary(trainer, model, group, results)
         return results
 
 
+def _train_final(build: Build, callback: FinalModel, data: ImageDataModule, group: RunGroup) -> Trained:
+    with _built(build, data.folds, callback, data) as (trainer, model):
+        callback.limit(trainer)
+        with group.member(trainer, "final", "refit"):
+            trainer.fit(model, datamodule=data.for_refit(), ckpt_path=callback.resume_from, weights_only=True)
+    return callback.outcome
+
+
+@contextmanager
+def _built(
+    build: Build, number: int, callback: RunFolder, data: ImageDataModule
+) -> Iterator[tuple[Trainer, ImageClassifier]]:
+    """A Trainer and its model, which do not depend on whether earlier ones were trained in this process."""
+    with _seeded(data.seed + number):
+        trainer, model = build(number, callback)
+        if trainer.is_global_zero:
+            require_writable(callback.out, data, resume=callback.resume)
+        callback.restore_layers(model)
+        yield trainer, model
+
+
 class _Fold(RunFolder):
-    """Trains one fold in a folder of its own, and leaves the results to be made of all the folds' outcomes."""
+    """Trains one scored model in a folder of its own, and leaves the results to be made of all the outcomes."""
+
+    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        if self.refit and (data := trainer.datamodule).fold == 0:  # type: ignore[attr-defined]
+            require_refittable(trainer, data)
+        super().on_fit_start(trainer, pl_module)
 
     @property
     def outcome(self) -> Outcome:
@@ -109,7 +164,7 @@ class _Fold(RunFolder):
         outcome = self._outcome(trainer, model)
         self._handover.put(outcome, is_first_child=trainer.local_rank == 0)
         if trainer.is_global_zero:
-            log.info(f"Fold {data.fold + 1} of {data.folds} is trained.")
+            log.info(f"{f'Fold {data.fold + 1} of {data.folds}' if data.folds > 1 else 'The scored model'} is trained.")
             if (dashboard := dashboard_of(trainer)) and logger_of(trainer).experiment.job_type == "fold":
                 validation = outcome.validation
                 dashboard.show_scores(logger_of(trainer), score(validation), validation, trainer.global_step)

@@ -27,29 +27,55 @@ TRAIN_SAMPLE_PIXELS = 200 * 224**2
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """One model's predictions before calibration. A run's results follow from those of its folds, with no network.
+class Trained:
+    """One model's predictions for the test images and the submission, before calibration.
 
     Attributes:
         folder: Where its checkpoints and history are.
-        pictures: Those of its worst mistakes, by their rows in `validation`.
-        training: A sample of the training images, for the first fold only.
     """
 
     folder: Path
-    best_epoch: int
     epochs: int
     summary: DataSummary
-    validation: Predictions
-    pictures: dict[int, Picture]
-    training: Predictions | None
     test: Predictions | None
     submitted: Predictions | None
     probes: dict[str, Any]
 
 
-def predict_outcome(trainer: Trainer, model: ImageClassifier, summary: DataSummary, **kept: Any) -> Outcome:
-    """Predict with a model in evaluation mode, while the Trainer is validating. Every process must call this."""
+@dataclass(frozen=True)
+class Outcome(Trained):
+    """Those of a model that was validated. A run's results follow from those of its folds, with no network.
+
+    Attributes:
+        pictures: Those of its worst mistakes, by their rows in `validation`.
+        training: A sample of the training images, for the first fold only.
+    """
+
+    best_epoch: int
+    validation: Predictions
+    pictures: dict[int, Picture]
+    training: Predictions | None
+
+
+def predict_tests(
+    trainer: Trainer, model: ImageClassifier, summary: DataSummary, folder: Path, epochs: int, *, wanted: bool = True
+) -> Trained:
+    """Predict with a model in evaluation mode, while the Trainer is validating. Every process must call this.
+
+    The test images are not `wanted` of a model that only gives a run its scores.
+    """
+    passes, data = _Passes(trainer, model), trainer.datamodule  # type: ignore[attr-defined]
+    test = submitted = None
+    if wanted and isinstance(data, ImageDataModule) and data.parts.test:
+        test = passes.predict_part(data.parts.test, "test_dataloader", summary)
+        test = test and data.parts.groups["test"].onto(test)
+    if wanted and summary.to_submit:
+        submitted = passes.predict_part(summary.to_submit, "predict_dataloader", summary)
+    return Trained(folder, epochs, replace(summary, to_submit=None), test, submitted, take_probes(model, data))
+
+
+def predict_outcome(trainer: Trainer, model: ImageClassifier, trained: Trained, best_epoch: int) -> Outcome:
+    """Add the validation images and a sample of the training images to what `predict_tests` gave, in the same way."""
     passes, data = _Passes(trainer, model), trainer.datamodule  # type: ignore[attr-defined]
     parts = data.parts if isinstance(data, ImageDataModule) else None
     loader = _validation_loader(trainer, data)
@@ -62,22 +88,8 @@ def predict_outcome(trainer: Trainer, model: ImageClassifier, summary: DataSumma
         batches = select(loader, [rows[row] for row in worst], num_workers=0)
         pictures = draw(model, (on_device(model, data, batch) for batch in batches), validation.take(worst))
     training = passes.training_sample() if getattr(data, "fold", 0) == 0 else None
-    test = submitted = None
-    if parts and parts.test:
-        test = passes.predict_part(parts.test, "test_dataloader", summary)
-        test = test and parts.groups["test"].onto(test)
-    if summary.to_submit:
-        submitted = passes.predict_part(summary.to_submit, "predict_dataloader", summary)
-    return Outcome(
-        summary=replace(summary, to_submit=None),
-        validation=validation,
-        pictures=dict(zip(worst.tolist(), pictures, strict=False)),
-        training=training,
-        test=test,
-        submitted=submitted,
-        probes=take_probes(model, data),
-        **kept,
-    )
+    by_row = dict(zip(worst.tolist(), pictures, strict=False))
+    return Outcome(**vars(trained), best_epoch=best_epoch, validation=validation, pictures=by_row, training=training)
 
 
 class _Passes:

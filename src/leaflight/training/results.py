@@ -1,5 +1,6 @@
 """Turn the outcomes of a run's models into its results: calibration, scores, the submission and the report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,9 +22,10 @@ from leaflight.models import checkpoint as stored
 from leaflight.models.classifier import ImageClassifier
 from leaflight.models.migrations import RECORD_KEY
 from leaflight.report.run import write_run_report
+from leaflight.report.verdict import refit_sentence
 from leaflight.spreadsheet import write_csv
 from leaflight.storage import write_text
-from leaflight.training.outcome import Outcome
+from leaflight.training.outcome import Outcome, Trained
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,9 @@ def full_scores(predictions: Predictions, model: ImageClassifier) -> dict[str, A
     return scores | {f"own_{name}" if name in scores else name: value for name, value in own.items()}
 
 
-def finish_run(out: Path, outcomes: list[Outcome], model: ImageClassifier, *, write: bool) -> Results:
+def finish_run(
+    out: Path, outcomes: list[Outcome], model: ImageClassifier, *, write: bool, final: Trained | None = None
+) -> Results:
     """Calibrate on the held-out images, score, and write the results.
 
     Args:
@@ -56,6 +60,7 @@ def finish_run(out: Path, outcomes: list[Outcome], model: ImageClassifier, *, wr
         outcomes: Those of each fold; a plain run is one fold.
         model: One of the run's models, which gets the calibration.
         write: Whether this is the process that writes.
+        final: The model that was trained on the held-out images too. It gets their calibration, and predicts the rest.
     """
     raw = Predictions.concatenate([outcome.validation for outcome in outcomes])
     wanted = {"temperature": model.recipe.calibrate, "thresholds": model.recipe.tune_thresholds}
@@ -71,17 +76,21 @@ def finish_run(out: Path, outcomes: list[Outcome], model: ImageClassifier, *, wr
         scores[name] = each if len(each) > 1 else each[0]
     if training := _ensemble([outcomes[0].training], calibration):
         scores["train"] = {**headlines(score(training)), "images": len(training)}
-    if test := _ensemble([outcome.test for outcome in outcomes], calibration):
+    predicting: Sequence[Trained] = [final] if final else outcomes
+    if test := _ensemble([each.test for each in predicting], calibration):
         scores["test"] = full_scores(test, model)
+    if final:
+        scores["refit"] = {"images": final.summary.train_images, "epochs": final.epochs}
+        scores["refit"]["note"] = refit_sentence(scores)
     results = Results(scores, validation, worst_mistakes(validation, _pictures(outcomes)))
     if not write:
         return results
 
-    summary = outcomes[0].summary
-    for outcome in outcomes:
+    summary = outcomes[0].summary.followed_by(final.summary) if final else outcomes[0].summary
+    for outcome in [*outcomes, final] if final else outcomes:
         _complete_checkpoint(outcome, calibration)
     write_scores(out, scores, validation)
-    if submitted := _ensemble([outcome.submitted for outcome in outcomes], calibration):
+    if submitted := _ensemble([each.submitted for each in predicting], calibration):
         # Not through `write_csv`: a competition wants its ids exactly as it gave them.
         submission = fill_submission(summary.sample_submission, submitted)
         write_text(out / runs.SUBMISSION, submission.to_csv(index=False, lineterminator="\n"))
@@ -94,7 +103,7 @@ def finish_run(out: Path, outcomes: list[Outcome], model: ImageClassifier, *, wr
         if name not in headlines(scores) and name in scores
     }
     write_run_report(out / runs.REPORT, scores, validation, training, histories, results.mistakes, summary.lines, own)
-    runs.mark(out, folds=len(outcomes), finished=True)
+    runs.mark(out, folds=len(outcomes), refit=final is not None, finished=True)
     return results
 
 
@@ -118,7 +127,7 @@ def _pictures(outcomes: list[Outcome]) -> dict[int, Picture]:
     }
 
 
-def _complete_checkpoint(outcome: Outcome, calibration: Calibration) -> None:
+def _complete_checkpoint(outcome: Trained, calibration: Calibration) -> None:
     checkpoint = stored.read(path := outcome.folder / runs.MODEL)
     checkpoint[stored.KEY]["probes"] = outcome.probes
     record = stored.Record.of(checkpoint)

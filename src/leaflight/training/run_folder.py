@@ -22,7 +22,7 @@ from leaflight.tracking.dashboard import dashboard_of, logger_of
 from leaflight.training.checkpoints import BestAndLast
 from leaflight.training.config import resolved_config
 from leaflight.training.handover import Handover
-from leaflight.training.outcome import Outcome, predict_outcome
+from leaflight.training.outcome import Outcome, predict_outcome, predict_tests
 from leaflight.training.results import Results, finish_run
 from leaflight.training.summary import DataSummary
 
@@ -40,6 +40,9 @@ class RunFolder(BestAndLast):
         resume: Continue the run in `out`. Pass `ckpt_path=callback.resume_from` to `Trainer.fit`.
         config: Settings to record in `config.yaml` beside those that are read from the Trainer, model and data.
     """
+
+    # Whether the run ends with a final model on every labelled image, which takes several Trainers: see `fit`.
+    refit = False
 
     def __init__(
         self, out: str | os.PathLike[str], *, resume: bool = False, config: Mapping[str, Any] | None = None
@@ -61,6 +64,10 @@ class RunFolder(BestAndLast):
         last = self.folder / runs.LAST
         return last if self.resume and last.is_file() else None
 
+    @property
+    def trained_epochs(self) -> int:
+        return int(self.history[-1]["epoch"])
+
     def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
         if stage != "fit":
             return
@@ -74,7 +81,7 @@ class RunFolder(BestAndLast):
         if trainer.is_global_zero:
             require_writable(self.out, data, resume=self.resume)
         record = self.restore_layers(pl_module, repair=trainer.is_global_zero)
-        if record and isinstance(data, ImageDataModule) and data.folds == 1:
+        if record and isinstance(data, ImageDataModule) and data.folds == 1 and not data.is_refit:
             data.keep_split([record.provenance])
         self._is_finished = False
 
@@ -102,19 +109,23 @@ class RunFolder(BestAndLast):
             _refuse_seen(pl_module, data)
             pl_module.provenance = pl_module.provenance.after(data.parts.provenance)
             self._summary = DataSummary.of(data)
-        config = resolved_config(trainer, pl_module, self.config)
+        config = {**resolved_config(trainer, pl_module, self.config), "refit": self.refit}
         if dashboard := dashboard_of(trainer):
             dashboard.run_config = config
         if not trainer.is_global_zero:
             return
-        runs.mark(self.out, folds=config["folds"], finished=False)
+        runs.mark(self.out, folds=config["folds"], refit=self.refit, finished=False)
         for litter in self.out.rglob(".*.partial"):
             litter.unlink()
+        self.announce(data, config)
+        # The best weights, and the latest with Adam's two moments twice over, since the old file outlives the write.
+        require_space(self.out, sum(p.nbytes * (7 if p.requires_grad else 3) for p in pl_module.parameters()))
+
+    def announce(self, data: Any, config: dict[str, Any]) -> None:
+        """Say what the data holds and record the settings, once for a run."""
         if getattr(data, "fold", 0) == 0:
             log.info("\n".join(self._summary.lines))
             write_text(self.out / runs.CONFIG, config_text.as_file(config))
-        # The best weights, and the latest with Adam's two moments twice over, since the old file outlives the write.
-        require_space(self.out, sum(p.nbytes * (7 if p.requires_grad else 3) for p in pl_module.parameters()))
 
     def on_validation_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
@@ -139,8 +150,8 @@ class RunFolder(BestAndLast):
             show_results(trainer, logger_of(trainer), self.out, results)
 
     def _outcome(self, trainer: Trainer, model: ImageClassifier) -> Outcome:
-        kept = {"folder": self.folder, "best_epoch": self.best_epoch, "epochs": int(self.history[-1]["epoch"])}
-        return predict_outcome(trainer, model, self._summary, **kept)
+        trained = predict_tests(trainer, model, self._summary, self.folder, self.trained_epochs, wanted=not self.refit)
+        return predict_outcome(trainer, model, trained, self.best_epoch)
 
     def _finish_with_best(self, trainer: Trainer, model: ImageClassifier) -> None:
         if not self.history:
@@ -190,5 +201,6 @@ def _refuse_seen(model: ImageClassifier, data: ImageDataModule) -> None:
     if seen := int(np.isin(split.validated_on, earlier).sum()):
         raise LeaflightError(
             f"These weights were trained on {seen:,} images that are now held out for validation, so the scores "
-            "would be too good. Keep the earlier run's data, seed and shares, or start afresh."
+            "would be too good. Keep the earlier run's data, seed and shares, or start afresh. "
+            f"Of a run with --refit, start from fold_0/{runs.MODEL}."
         )

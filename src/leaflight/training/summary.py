@@ -1,6 +1,6 @@
 """Look at all of a run's data before any training time is spent, and say what was found."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ class DataSummary:
         to_submit: The decoded images of the sample submission, if one can be written.
         skipped: The id and the reason for each input that is left out.
         lines: What was found, for people to read.
+        train_images: How many images are trained on, where that is known.
     """
 
     sample_submission: pd.DataFrame | None = None
@@ -30,6 +31,7 @@ class DataSummary:
     lines: list[str] = field(
         default_factory=lambda: ["Data:    loaders of your own. Ids are the rows of their data sets."]
     )
+    train_images: int = 0
 
     @classmethod
     def of(cls, data: ImageDataModule) -> "DataSummary":
@@ -49,16 +51,25 @@ class DataSummary:
         counts = np.sum([images.manifest.targets.sum(axis=0) for images in pool.sets], axis=0)  # type: ignore[union-attr]
         sizes = {"training": parts.train, "validation": parts.val, "test": parts.test, "to submit": to_submit}
         split = ", ".join(f"{len(images):,} {name}" for name, images in sizes.items() if images)
+        title, fold = ("Refit:", "") if data.is_refit else ("Split:", f" (in the first of {data.folds} folds)")
         lines = [
             f"Layout:  {layout.description}",
             f"Task:    {data.task}, at {data.image_size} pixels",
             "Classes: " + some((f"{name} ({count:,})" for name, count in zip(data.classes, counts, strict=True)), 12),
-            f"Split:   {split}" + (f" (in the first of {data.folds} folds)" if data.folds > 1 else ""),
+            f"{title}   {split}{fold if data.folds > 1 else ''}",
             f"Mirror:  {data.mirroring}",
             *data.pixel_notes,
             *parts.lines,
         ]
-        return cls(layout.sample_submission, to_submit, [*layout.skipped, *failures, *parts.left_out], lines + notes)
+        skipped = [*layout.skipped, *failures, *parts.left_out]
+        return cls(layout.sample_submission, to_submit, skipped, lines + notes, len(parts.train))
+
+    def followed_by(self, later: "DataSummary") -> "DataSummary":
+        """This, and what only another split of the same data has to say."""
+        known = dict(self.skipped)
+        skipped = [(image_id, reason) for image_id, reason in later.skipped if image_id not in known]
+        lines = [line for line in later.lines if line not in self.lines]
+        return replace(self, skipped=self.skipped + skipped, lines=self.lines + lines)
 
 
 def _submission_problem(data: ImageDataModule, images: ImageSet) -> str | None:
