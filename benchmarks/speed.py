@@ -22,7 +22,7 @@ import torch
 from caching import compare_with_plain_loop
 from jsonargparse import auto_cli
 from measuring import LEAFLIGHT, hardware, measure
-from quality import leaf_scores, scores
+from scoring import leaf_scores, submission_scores
 
 import leaflight
 
@@ -175,7 +175,7 @@ class Benchmark:
         def timed(command: Callable[[Path], list[object]]) -> dict[str, float]:
             (run := self.new_path()).mkdir()
             seconds = measure(*command(run)).seconds
-            return {"seconds": seconds, **scores("digits", self.data, digits, run)}
+            return {"seconds": seconds, **submission_scores(run, digits, self.data / "answers/digit-recognizer.csv")}
 
         def ours(*options: object) -> dict[str, float]:
             found = timed(lambda run: [*LEAFLIGHT, "fit", digits, "--out", run, *options])

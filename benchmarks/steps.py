@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import torch
 from measuring import LEAFLIGHT, measure
-from quality import leaf_scores
+from scoring import leaf_scores
 
 import leaflight
 from leaflight.data.imageset import ImageSet

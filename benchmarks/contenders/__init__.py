@@ -1,1 +1,1 @@
-"""One module for each library that `speed.py` times. Each job runs in a process of its own, and prints JSON last."""
+"""One module for each library that `speed.py` and `suite.py` time. Each job runs in a process of its own."""

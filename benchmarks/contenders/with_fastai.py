@@ -5,7 +5,17 @@ from pathlib import Path
 
 import pandas as pd
 import torch
-from fastai.vision.all import Callback, ImageDataLoaders, Learner, Resize, aug_transforms, set_seed, vision_learner
+from fastai.vision.all import (
+    Callback,
+    DataLoaders,
+    ImageDataLoaders,
+    Learner,
+    Resize,
+    aug_transforms,
+    get_image_files,
+    set_seed,
+    vision_learner,
+)
 from jsonargparse import auto_cli
 
 from contenders.common import BATCH, DEVICE, SIZE, Clock, finish, now
@@ -35,6 +45,18 @@ def learner(leaves: Path, backbone: str, fast: bool, seed: int = 0) -> Learner:
         item_tfms=Resize(SIZE),
         batch_tfms=aug_transforms(flip_vert=True),
     )
+    return learner_of(loaders, backbone, fast)
+
+
+def folder_learner(train: Path, fast: bool, seed: int) -> Learner:
+    set_seed(seed)
+    loaders = ImageDataLoaders.from_folder(
+        train, valid_pct=0.2, seed=seed, bs=BATCH, item_tfms=Resize(SIZE), batch_tfms=aug_transforms()
+    )
+    return learner_of(loaders, "convnext_tiny.fb_in22k", fast)
+
+
+def learner_of(loaders: DataLoaders, backbone: str, fast: bool) -> Learner:
     learn = vision_learner(loaders, backbone, path=tempfile.gettempdir(), cbs=[Bfloat16()] if fast else [])
     if fast:
         learn.model.to(memory_format=torch.channels_last)
@@ -76,5 +98,20 @@ def predict(leaves: Path, backbone: str, folder: Path, fast: bool = False) -> No
     finish(rate=len(probabilities) / (now() - started))
 
 
+def fit(train: Path, model: Path, bfloat16: bool, seed: int) -> None:
+    """Fine-tune ConvNeXt on class folders, and save its weights."""
+    learn = folder_learner(train, bfloat16, seed)
+    learn.fine_tune(3, 1e-2)
+    torch.save(learn.model.state_dict(), model)
+
+
+def label(train: Path, model: Path, bfloat16: bool, test: Path, out: Path) -> None:
+    """Write the classes that the weights from `fit` give the test images, as leaflight would."""
+    learn, files = folder_learner(train, bfloat16, seed=0), get_image_files(test)
+    learn.model.load_state_dict(torch.load(model))
+    best = learn.get_preds(dl=learn.dls.test_dl(files))[0].argmax(dim=1)
+    pd.DataFrame({"id": list(files), "prediction": pd.Index(learn.dls.vocab)[best.numpy()]}).to_csv(out, index=False)
+
+
 if __name__ == "__main__":
-    auto_cli([quick, train, predict], as_positional=False)
+    auto_cli([quick, train, predict, fit, label], as_positional=False)
