@@ -62,16 +62,10 @@ def fit(
 
 
 def cross_validate(
-    model: ImageClassifier,
-    data: ImageDataModule,
-    out: str | os.PathLike[str],
-    folds: int = 5,
-    *,
-    resume: bool = False,
-    **trainer_options: Any,
+    model: ImageClassifier, data: ImageDataModule, out: str | os.PathLike[str], folds: int = 5, **options: Any
 ) -> Results:
-    """`fit` with five folds by default: a copy of the model for each, and the run folder of their ensemble."""
-    return fit(model, data, out, folds=folds, resume=resume, **trainer_options)
+    """`fit`, with its `options` and five folds by default: a model for each, and the run folder of their ensemble."""
+    return fit(model, data, out, folds=folds, **options)
 
 
 def train_run(
