@@ -142,6 +142,7 @@ def test_a_stopped_run_resumes_to_the_same_result(cli, refitted, photos, tmp_pat
         cli("fit", "--ckpt_path", run, "--refit=false")
     cli("fit", "--ckpt_path", run)
     assert_same_run(run, tmp_path / "unbroken")
+    assert {path.name for path in run.rglob("*.ckpt")} == {"model.ckpt", "last.ckpt"}
 
 
 def fit(data, out, **options):

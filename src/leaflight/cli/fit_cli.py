@@ -118,6 +118,10 @@ class FitCLI(LightningCLI):
         dumped = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
         return {key: value for key, value in dumped.items() if key not in ("out", "ckpt_path", "wandb")}
 
+    def instantiate_trainer(self, **options: Any) -> Trainer:
+        # A copy, since a Trainer adds its own progress bar and checkpoints to the list, which `build` reads later.
+        return super().instantiate_trainer(**{"callbacks": _as_list(self.config_init.trainer.callbacks), **options})
+
     def build(self, fold: int, run_folder: Callback, out: Path) -> tuple[Trainer, ImageClassifier]:
         """The Trainer and the model of a fold, or of the final model."""
         if fold:
