@@ -4,6 +4,7 @@ Tiny thumbnails propose a few candidates for each image, and a closer look at ea
 """
 
 import numpy as np
+from joblib import cpu_count
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 from scipy.spatial import KDTree
@@ -67,7 +68,9 @@ def _candidate_pairs(thumbnails: np.ndarray) -> np.ndarray:
         return np.empty((0, 2), dtype=np.intp)
     layouts = layouts[rows] / contrasts[rows, None]
     tree = KDTree(layouts)
-    _, nearest = tree.query(layouts, CANDIDATES + 1, eps=2, distance_upper_bound=MOST_LAYOUT_DISTANCE)
+    _, nearest = tree.query(
+        layouts, CANDIDATES + 1, eps=2, distance_upper_bound=MOST_LAYOUT_DISTANCE, workers=cpu_count()
+    )
     pairs = []
     for neighbours in nearest.T:
         found = (neighbours < len(rows)) & (neighbours != np.arange(len(rows)))

@@ -1,19 +1,22 @@
 """Finding cropped, turned, mirrored and recoloured copies, and other pictures of the very same scene."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from itertools import chain
 
 import numpy as np
 from joblib import cpu_count
 
 from leaflight.data.duplicates.landmarks import NEIGHBOURS, Landmarks, Projection, landmarks, propose
-from leaflight.data.duplicates.overlay import LEAST_SIDE, WORKING_SIDE, Likeness, likeness
+from leaflight.data.duplicates.overlay import LEAST_SIDE, WORKING_SIDE, Likeness, Overlay, likeness
 from leaflight.data.duplicates.stack import Stack, brightness, shrink
 from leaflight.linking import components
 
 ROUNDS = 3
 PROJECTION_SAMPLE = 64
 PAIRS_A_TASK = 16
+# An image is often in several pairs. This many, at 28 kB each, stay prepared for the next.
+MOST_KEPT = 2048
 
 
 def altered_pairs(images: Stack) -> tuple[np.ndarray, np.ndarray]:
@@ -26,8 +29,12 @@ def altered_pairs(images: Stack) -> tuple[np.ndarray, np.ndarray]:
     def describe(piece: Stack) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         return [(frames, *project(looks)) for frames, looks in map(landmarks, _greys(piece))]
 
+    @lru_cache(MOST_KEPT)
+    def prepared(row: int) -> Overlay:
+        return Overlay.of(_greys(images.take(np.array([row])))[0])
+
     def compare(pairs: np.ndarray, matrices: np.ndarray) -> list[Likeness]:
-        return list(map(likeness, _greys(images.take(pairs[:, 0])), _greys(images.take(pairs[:, 1])), matrices))
+        return list(map(likeness, map(prepared, pairs[:, 0]), map(prepared, pairs[:, 1]), matrices))
 
     groups, verdicts = np.arange(len(images)), dict[tuple[int, ...], Likeness]()
     with ThreadPoolExecutor(cpu_count()) as pool:

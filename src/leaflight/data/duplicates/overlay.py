@@ -1,6 +1,7 @@
 """Laying one image over another, to see whether they show the same."""
 
 from enum import IntEnum
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -24,6 +25,9 @@ GRID = 6
 WORKING_SIDE = 96
 # Smaller images have too few landmarks, and too little detail to tell a copy from a lookalike.
 LEAST_SIDE = 48
+# Takes the mean out of a patch's row, several times faster than `mean` does for so few numbers.
+_CENTRING = np.eye(PATCH, dtype=np.float32) - 1 / PATCH
+_GRID_POINTS = np.mgrid[:GRID, :GRID].reshape(2, -1).T.astype(np.float32) + 1
 
 
 class Likeness(IntEnum):
@@ -35,13 +39,25 @@ class Likeness(IntEnum):
     COPY = 3
 
 
-def likeness(first: np.ndarray, second: np.ndarray, guess: np.ndarray) -> Likeness:
+class Overlay(NamedTuple):
+    """A grey square, with what every comparison needs of it."""
+
+    grey: np.ndarray
+    flattened: np.ndarray
+    picture: np.ndarray
+
+    @classmethod
+    def of(cls, grey: np.ndarray) -> "Overlay":
+        return cls(grey, _flattened(grey), _picture(grey))
+
+
+def likeness(first: Overlay, second: Overlay, guess: np.ndarray) -> Likeness:
     """Compare two grey squares where they overlap. `guess` takes the first's pixels roughly to the second's."""
-    if (matrix := _refined(_flattened(first), _flattened(second), guess)) is None:
+    if (matrix := _refined(first.flattened, second.flattened, guess)) is None:
         return Likeness.NONE
-    correlations = _correlations(first, second, matrix)
+    correlations = _correlations(first.grey, second.grey, matrix, (first.picture, second.picture))
     if correlations is None or not _reach(correlations, SCENE):
-        coarse = _coarse_correlations(first, second, matrix)
+        coarse = _coarse_correlations(first.grey, second.grey, matrix)
         return Likeness.OUTLINE if coarse is not None and _reach(coarse, OUTLINE) else Likeness.NONE
     return Likeness.COPY if _is_edit(matrix) and _reach(correlations, COPY) else Likeness.SCENE
 
@@ -59,9 +75,12 @@ def _coarse_correlations(first: np.ndarray, second: np.ndarray, matrix: np.ndarr
     return _correlations(first, second, halved)
 
 
-def _correlations(first: np.ndarray, second: np.ndarray, matrix: np.ndarray) -> np.ndarray | None:
+def _correlations(
+    first: np.ndarray, second: np.ndarray, matrix: np.ndarray, pictures: tuple[np.ndarray, np.ndarray] | None = None
+) -> np.ndarray | None:
     """Those of the textured patches that both images show, in rising order. None if there are too few."""
-    shown = _warped(_picture(second), matrix, cv2.BORDER_CONSTANT) & _picture(first)
+    pictures = pictures or (_picture(first), _picture(second))
+    shown = _warped(pictures[1], matrix, cv2.BORDER_CONSTANT) & pictures[0]
     whole = (_patches(shown) == 255).all(axis=1)
     details = np.stack([_detail(first.astype(np.float32)), _detail(_warped(second.astype(np.float32), matrix))])
     details = details[:, whole]
@@ -87,7 +106,7 @@ def _is_edit(matrix: np.ndarray) -> bool:
 def _refined(first: np.ndarray, second: np.ndarray, matrix: np.ndarray) -> np.ndarray | None:
     """Follow a grid of points from one image to the other, and fit the change to those that agree."""
     side = len(first)
-    grid = (np.mgrid[:GRID, :GRID].reshape(2, -1).T.astype(np.float32) + 1) * side / (GRID + 1)
+    grid = _GRID_POINTS * side / (GRID + 1)
     stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)
     for levels in (2, 0):
         points = grid[(np.abs(grid @ matrix[:, :2].T + matrix[:, 2] - side / 2) < side / 2 - 3).all(axis=1)]
@@ -129,9 +148,9 @@ def _picture(grey: np.ndarray) -> np.ndarray:
 def _detail(values: np.ndarray) -> np.ndarray:
     """Each patch's fine detail, less its straight lines, which all parts from one factory have in common."""
     fine = cv2.GaussianBlur(values, (0, 0), 0.8) - cv2.GaussianBlur(values, (0, 0), 1.6)
-    patches = _patches(fine).reshape(-1, PATCH, PATCH)
-    for axis in (1, 2):
-        patches = patches - patches.mean(axis=axis, keepdims=True)
+    patches = _patches(fine)
+    for _ in ("rows", "columns"):
+        patches = (patches.reshape(-1, PATCH) @ _CENTRING).reshape(-1, PATCH, PATCH).swapaxes(1, 2)
     return patches.reshape(-1, PATCH**2)
 
 

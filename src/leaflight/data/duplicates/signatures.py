@@ -31,7 +31,9 @@ def signatures(images: ImageSet) -> np.ndarray:
         frequencies[:, : lowest.shape[1], : lowest.shape[2]] = lowest
         layout = frequencies.reshape(len(batch), -1)[:, 1:]
         layout *= 127 / np.maximum(np.abs(layout).max(axis=1, keepdims=True), 1)
-        rows.append(np.rint(np.hstack([layout, small.mean(axis=(1, 2)) - 128])).astype(np.int8))
+        # One axis at a time is several times faster than both at once.
+        colours = small.sum(axis=1, dtype=np.uint16).swapaxes(1, 2).sum(axis=2) / small.shape[1] ** 2
+        rows.append(np.rint(np.hstack([layout, colours - 128])).astype(np.int8))
     return np.concatenate(rows)
 
 
