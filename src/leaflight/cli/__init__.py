@@ -13,7 +13,7 @@ from importlib.metadata import version
 from types import ModuleType
 
 from leaflight.errors import LeaflightError
-from leaflight.process import keep_freed_memory
+from leaflight.process import keep_freed_memory, spare_timm_wandb
 
 # Each command is the function of its name in a module of this package.
 COMMANDS = {
@@ -65,6 +65,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _set_up_process() -> None:
     keep_freed_memory()
+    spare_timm_wandb()
+    # Images are already shared among threads, and OpenCV's own would only contend with those.
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A console's code page may lack a name's letters.

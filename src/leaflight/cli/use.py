@@ -20,7 +20,6 @@ from leaflight.inference.predictor import Predictor, load
 from leaflight.runs import require_replaceable
 from leaflight.spreadsheet import header_of, write_csv
 from leaflight.storage import refuse_inside, write_text
-from leaflight.training.results import full_scores
 
 # A checkpoint knows its images by their pixels, so no option has to repeat the split.
 Data = Annotated[ImageDataModule, (*TRAINING_ONLY, *AUGMENTATION, *SPLIT, *SAMPLING, "seed")]
@@ -122,6 +121,8 @@ def predict(
 def _score(
     part: Literal["val", "test"], data: ImageDataModule, run: Path, out: Path | None, model: Model, devices: Devices
 ) -> None:
+    from leaflight.training.results import full_scores  # It brings the report with it, which `predict` never needs.
+
     title = "Validation" if part == "val" else "Test"
     if out := out and out.expanduser():
         _refuse_inside(out, data)

@@ -2,9 +2,13 @@
 
 import inspect
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from torch.nn import Parameter
+from torch.overrides import TorchFunctionMode
 
 from leaflight.errors import LeaflightError, some
 from leaflight.inference.probes import same_network
@@ -18,6 +22,20 @@ from leaflight.options import suggestion
 # The options that change how trained weights predict.
 PREDICTION_OPTIONS = ("tta", "bfloat16")
 COMPILED = "OptimizedModule"
+
+
+class _WithoutRandomWeights(TorchFunctionMode):
+    """Makes new layers' weights zero. Drawing them at random takes longer than loading those that replace them."""
+
+    DRAWS = ("uniform_", "normal_", "kaiming_uniform_")
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        weight = args[0] if args else kwargs.get("tensor")
+        if isinstance(weight, Parameter) and getattr(func, "__name__", None) in self.DRAWS:
+            weight.detach().zero_()
+            return weight
+        return func(*args, **kwargs)
 
 
 def load_classifier(
@@ -39,10 +57,13 @@ def load_classifier(
         )
     saved = {name: value for name, value in saved.items() if not name.startswith("_")}
     saved["backbone_options"] = without_sources(saved.get("backbone"), saved.get("backbone_options"))
-    model = _construct(model_class, saved, options)
-    if head is not None:
-        model.head = head
-    model.build_for(stored.Record.of(checkpoint))
+    # The code of a subclass or a plugin may derive something that is not stored from its first weights.
+    is_stock = model_class is ImageClassifier and entry["backbone_package"] is None and not options
+    with _WithoutRandomWeights() if is_stock else nullcontext():
+        model = _construct(model_class, saved, options)
+        if head is not None:
+            model.head = head
+        model.build_for(stored.Record.of(checkpoint))
     if other := [name for name, kind in entry["layers"].items() if kind not in (layer_types(model)[name], COMPILED)]:
         raise _needs_code(path, entry, other)
     load_weights(model, checkpoint)
