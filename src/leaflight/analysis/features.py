@@ -6,7 +6,8 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from leaflight.data.imageset import ImageSet
-from leaflight.inference.loop import map_batches, set_loader
+from leaflight.data.loaders import map_batches
+from leaflight.inference.loop import set_loader
 from leaflight.models.backbones import PHOTO_BACKBONE
 from leaflight.models.classifier import ImageClassifier
 from leaflight.sizes import TINY_SIDE

@@ -1,11 +1,14 @@
 """Read chosen rows of any DataLoader, the user's own too, and put the shares of several processes together."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
+
+from leaflight.errors import LeaflightError
 
 # For a loader whose batch sampler does not state one.
 BATCH_SIZE = 32
@@ -63,3 +66,27 @@ def gather_rows(share: Tensor, strategy: Any) -> Tensor:
     padded = torch.cat([share, share.new_zeros(int(counts.max()) - len(share), *share.shape[1:])])
     rows = strategy.all_gather(padded.to(strategy.root_device)).cpu().transpose(0, 1)
     return rows[torch.arange(len(padded))[:, None] < counts]
+
+
+@torch.no_grad()
+def map_batches(
+    function: Callable[[Any], list[Tensor]], loader: Any, rows: Sequence[int] | None, strategy: Any = None
+) -> list[Tensor]:
+    """Apply a function to the batches of some rows of a loader, or of all of it, and join what it returns.
+
+    With a Trainer's or a Fabric's strategy, each process does a share, and all get the whole result in float32.
+    """
+    rank, processes = (strategy.global_rank, strategy.world_size) if strategy else (0, 1)
+    is_xla = strategy is not None and strategy.root_device.type == "xla"
+    batches: Iterable[Any] = loader
+    if rows is not None:
+        # Every process needs a row, and XLA compiles once for each shape, so the last batch is filled up.
+        multiple = processes * (select(loader, rows).batch_size or 1 if is_xla else 1)
+        batches = select(loader, np.resize(rows, -(-len(rows) // multiple) * multiple)[rank::processes].tolist())
+    # Until it is read, XLA would add each batch's work to one graph.
+    outputs = [[each.float().cpu() if is_xla else each.float() for each in function(batch)] for batch in batches]
+    count = None if rows is None else len(rows)
+    joined = [gather_rows(torch.cat(column), strategy)[:count] for column in zip(*outputs, strict=True)]
+    if not joined[0].isfinite().all():
+        raise LeaflightError("The model's output is not a number. Its weights are damaged, or its precision too low.")
+    return joined

@@ -162,9 +162,9 @@ class ImageDataModule(LightningDataModule):
 
     def configure_augmentation(self) -> nn.Module | None:
         """The module that changes each training batch. Override this to build your own."""
-        if isinstance(self._augment, str):
-            return None if self._augment == "none" else preset(self._augment, *self.flips)
-        return self._augment
+        if isinstance(self.augment, str):
+            return None if self.augment == "none" else preset(self.augment, *self.flips)
+        return self.augment
 
     def extra_inputs(self, images: Manifest) -> Tensor | None:
         """Override this to give each of `images.ids` a row of further inputs, which becomes a batch's third item."""
@@ -180,6 +180,7 @@ class ImageDataModule(LightningDataModule):
         """Split the images."""
         self._match(self.trainer.lightning_module if self.trainer else None)
         if stage in ("fit", None):
+            vars(self).pop("_augmentation", None)  # An earlier fit may have had another model.
             self.parts  # noqa: B018
 
     def train_dataloader(self) -> DataLoader[Any]:
@@ -303,6 +304,23 @@ class ImageDataModule(LightningDataModule):
         return self._flips.mirror, self._flips.upside_down
 
     @property
+    def augment(self) -> Any:
+        """The augmentation as set, or else the preset that suits the images and the Trainer's model."""
+        options = self.options
+        if options.augment is not None:
+            return options.augment
+        recipe = getattr(self.trainer and self.trainer.lightning_module, "recipe", None)
+        is_own = type(self).configure_augmentation is not ImageDataModule.configure_augmentation
+        is_asked_for = is_own or options.mirror or options.upside_down
+        usual = "glyph" if self.image_size <= TINY_SIDE else "photo"
+        return usual if is_asked_for else getattr(recipe, "augment", None) or usual
+
+    @property
+    def is_size_chosen(self) -> bool:
+        """Whether an option of the data or of the model set the images' side."""
+        return bool(self.options.image_size or self._model_size)
+
+    @property
     def mirroring(self) -> str:
         """Whether images are mirrored and why, in a phrase."""
         return str(self._flips)
@@ -324,7 +342,7 @@ class ImageDataModule(LightningDataModule):
             **dict(zip(("mirror", "upside_down"), self.flips, strict=True)),
             **dict(zip(("sampler", "sampler_options"), self._sampler, strict=True)),
             "val_share": self.parts.val_share,
-            "augment": self._augment,
+            "augment": self.augment,
         }
 
     def dataset(self, images: ImageSet, labels: LabelSpace | None = None) -> Batches:
@@ -395,12 +413,6 @@ class ImageDataModule(LightningDataModule):
             self.keep_split([model.provenance])  # No seed draws that format's split any more.
         for name in stale:
             known.pop(name, None)
-
-    @property
-    def _augment(self) -> Any:
-        if self.options.augment is None:
-            return "glyph" if self.image_size <= TINY_SIDE else "photo"
-        return self.options.augment
 
     @cached_property
     def _flips(self) -> Flips:

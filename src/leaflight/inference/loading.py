@@ -58,7 +58,7 @@ def load_classifier(
     saved = {name: value for name, value in saved.items() if not name.startswith("_")}
     saved["backbone_options"] = without_sources(saved.get("backbone"), saved.get("backbone_options"))
     # The code of a subclass or a plugin may derive something that is not stored from its first weights.
-    is_stock = model_class is ImageClassifier and entry["backbone_package"] is None and not options
+    is_stock = model_class is ImageClassifier and entry["backbone_package"] in (None, "leaflight") and not options
     with _WithoutRandomWeights() if is_stock else nullcontext():
         model = _construct(model_class, saved, options)
         if head is not None:

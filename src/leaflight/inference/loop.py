@@ -1,6 +1,5 @@
 """Run a model over batches as Lightning does, hook for hook. Every prediction that leaflight writes comes this way."""
 
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +10,7 @@ from torch.utils.data import DataLoader
 
 from leaflight.data.batches import Batches, already_collated
 from leaflight.data.imageset import ImageSet
-from leaflight.data.loaders import gather_rows, select
 from leaflight.data.module import ImageDataModule
-from leaflight.errors import LeaflightError
 from leaflight.models.callbacks.own_inputs import overrides
 from leaflight.models.classifier import ImageClassifier
 from leaflight.models.description import own_hooks
@@ -26,7 +23,7 @@ ACCELERATOR_BATCH_PIXELS = 64 * 224**2
 def set_loader(data: Any, images: ImageSet, model: ImageClassifier) -> DataLoader[Any]:
     """A loader of decoded images, with the `extra_inputs` and the batch size of any `ImageDataModule` that is given."""
     budget = CPU_BATCH_PIXELS if model.temperature.device.type == "cpu" else ACCELERATOR_BATCH_PIXELS
-    size = int(np.clip(budget // images.preprocessing.size**2, 1, 512))
+    size = int(np.clip(budget // model.working_side**2, 1, 512))
     if not isinstance(data, ImageDataModule):
         return DataLoader(Batches(images, None), size, collate_fn=already_collated)
     return DataLoader(
@@ -61,30 +58,6 @@ def uncalibrated(model: ImageClassifier, batch: Any) -> Tensor:
         return output if _are_probabilities(model, output, images.shape[0]) else model.probabilities(images, *extras)
     finally:
         model.temperature, model.data_spec = temperature, spec
-
-
-@torch.no_grad()
-def map_batches(
-    function: Callable[[Any], list[Tensor]], loader: Any, rows: Sequence[int] | None, strategy: Any = None
-) -> list[Tensor]:
-    """Apply a function to the batches of some rows of a loader, or of all of it, and join what it returns.
-
-    With a Trainer's or a Fabric's strategy, each process does a share, and all get the whole result in float32.
-    """
-    rank, processes = (strategy.global_rank, strategy.world_size) if strategy else (0, 1)
-    is_xla = strategy is not None and strategy.root_device.type == "xla"
-    batches: Iterable[Any] = loader
-    if rows is not None:
-        # Every process needs a row, and XLA compiles once for each shape, so the last batch is filled up.
-        multiple = processes * (select(loader, rows).batch_size or 1 if is_xla else 1)
-        batches = select(loader, np.resize(rows, -(-len(rows) // multiple) * multiple)[rank::processes].tolist())
-    # Until it is read, XLA would add each batch's work to one graph.
-    outputs = [[each.float().cpu() if is_xla else each.float() for each in function(batch)] for batch in batches]
-    count = None if rows is None else len(rows)
-    joined = [gather_rows(torch.cat(column), strategy)[:count] for column in zip(*outputs, strict=True)]
-    if not joined[0].isfinite().all():
-        raise LeaflightError("The model's output is not a number. Its weights are damaged, or its precision too low.")
-    return joined
 
 
 def _are_probabilities(model: ImageClassifier, output: Any, count: int) -> bool:

@@ -20,6 +20,7 @@ from leaflight.data.imageset import ImageSet
 from leaflight.data.layouts import LayoutOptions, read_unlabelled
 from leaflight.data.layouts.files import is_image
 from leaflight.data.layouts.pixels import arranged
+from leaflight.data.loaders import map_batches
 from leaflight.data.manifest import Manifest
 from leaflight.data.module import ImageDataModule
 from leaflight.data.preprocessing import Preprocessing
@@ -27,7 +28,7 @@ from leaflight.errors import LeaflightError
 from leaflight.evaluation.calibration import soften
 from leaflight.evaluation.predictions import Predictions
 from leaflight.inference.loading import load_classifier
-from leaflight.inference.loop import map_batches, on_device, set_loader, uncalibrated
+from leaflight.inference.loop import on_device, set_loader, uncalibrated
 from leaflight.inference.probes import same_inputs
 from leaflight.models import hardware
 from leaflight.models.callbacks.own_inputs import EXTRA_INPUTS, OWN_LOADER, batch_hooks

@@ -16,10 +16,12 @@ class BackbonePass:
 
     Attributes:
         replay: Runs in the backbone's place while a callback has set it.
+        stored: The same, for a whole fit.
     """
 
     def __init__(self, backbone: nn.Module) -> None:
         self.replay: Callable[[nn.Module, Tensor], Tensor] | None = None
+        self.stored: Callable[[nn.Module, Tensor], Tensor] | None = None
         self._norms_with_activation = [
             name
             for name, module in backbone.named_modules()
@@ -30,7 +32,8 @@ class BackbonePass:
         self._keep_activations(backbone)
         images = images.contiguous(memory_format=hardware.memory_format(images.device))
         with hardware.mixed_precision(images, bfloat16):
-            features = self.replay(backbone, images) if self.replay else backbone(images)
+            shortcut = self.replay or self.stored
+            features = backbone(images) if shortcut is None else shortcut(backbone, images)
         features = features.to(images.dtype)
         return features.mean(dim=(2, 3)) if features.ndim == 4 else features
 
@@ -53,6 +56,8 @@ def _activated(norm: Any, inputs: object, output: Tensor) -> Tensor:
 
 def feature_count(backbone: nn.Module, size: int) -> int:
     """How many features a backbone gives for images of this side."""
+    if isinstance(count := getattr(backbone, "feature_count", None), int):
+        return count
     weight = next(backbone.parameters(), torch.empty(0))
     try:
         with evaluating(backbone):

@@ -23,6 +23,8 @@ class BackboneFactory(Protocol):
     - `recipe`: the `Recipe` that suits its published weights.
     - `scratch_recipe`: the one that suits random weights.
     - `any_size`: True if the same layers serve images of any size.
+    - `working_side`: the side to which it resizes images, if it does.
+    - `feature_count`: F, which spares a trial pass.
     - `replayable`: True if a training pass always launches the same kernels, so that a CUDA graph can replay it.
     - `saved_options`: plain values that a checkpoint keeps as `backbone_options`, to build the module again offline.
     - `initialise_head(head)`: sets the first weights of the final `nn.Linear`.
@@ -34,6 +36,7 @@ class BackboneFactory(Protocol):
 
 
 def default_backbone(image_size: int) -> str:
+    """The network that suits any data of this size and any options. `default_plan` often knows a better one."""
     return TINY_BACKBONE if image_size <= TINY_SIDE else PHOTO_BACKBONE
 
 

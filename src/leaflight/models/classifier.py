@@ -32,12 +32,13 @@ class ImageClassifier(BuiltOnce):
         task: `binary`, `multiclass` or `multilabel`.
         classes: The class names, in the order of the outputs.
         backbone: A plugin's name or one of timm's, also `hf-hub:NAME` or `local-dir:FOLDER`, or in Python any module
-            that returns features. By default a pretrained ConvNeXt, or `small_cnn` for images of up to 64 pixels.
+            that returns features. By default `dinov2`, a pretrained ConvNeXt or `small_cnn`, whichever suits the data.
         pretrained: Whether a named backbone starts from its published weights; it does by default.
         backbone_options: Options for the named backbone.
         image_size: The images' side. It is taken from the data.
-        freeze: How many of a timm backbone's first stages keep their weights: 1 of the default backbone, else none.
-        progressive: Train and validate on shrunken images first, and at full size last. The default backbone does,
+        freeze: How many of a timm backbone's first stages keep their weights: 1 of the default ConvNeXt, 8 blocks of
+            `dinov2`, else none.
+        progressive: Train and validate on shrunken images first, and at full size last. The default ConvNeXt does,
             except on a TPU and in runs that may stop early.
         lr: The peak learning rate.
         weight_decay: AdamW's weight decay: 0.01.
@@ -140,7 +141,7 @@ class ImageClassifier(BuiltOnce):
         """The backbone's N x F features."""
         images = self.normalisation(self.transform_images(as_floats(images)))
         # Predictions for tiny images are cheap enough in float32, where every device agrees.
-        bfloat16 = self.recipe.bfloat16 if self.training or self.image_size > TINY_SIDE else False
+        bfloat16 = self.recipe.bfloat16 if self.training or self.working_side > TINY_SIDE else False
         return self.backbone_pass(self.backbone, images, bfloat16)
 
     def forward(self, images: Tensor) -> Tensor:

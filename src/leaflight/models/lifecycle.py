@@ -15,9 +15,10 @@ from leaflight.data.provenance import Provenance
 from leaflight.data.spec import DataSpec
 from leaflight.evaluation.predictions import Predictions
 from leaflight.labels import LabelSpace
-from leaflight.models import backbones, choices, hardware
+from leaflight.models import backbones, choices, hardware, plans
 from leaflight.models.backbone_pass import BackbonePass, feature_count
 from leaflight.models.callbacks.attaching import attach_callbacks
+from leaflight.models.callbacks.probing import can_probe
 from leaflight.models.checkpoint import Record, upgrade
 from leaflight.models.description import describe, is_stock, require_hooks
 from leaflight.models.losses import Loss
@@ -53,6 +54,8 @@ class BuiltOnce(LightningModule):
             self.backbone = self._options.pop("backbone")
         self.data_spec, self.provenance = DataSpec(labels), Provenance()
         self.recipe = choices.checked(Recipe(**self._options), labels, has_given_backbone=self.has_given_backbone)
+        self.plan: plans.Plan | None = None
+        self.has_given_head = False
         self.last_validation: Predictions | None = None
         self.probes: dict[str, Any] = {}
         self._shown: dict[str, Any] | None = None
@@ -83,6 +86,20 @@ class BuiltOnce(LightningModule):
         return self.data_spec.preprocessing.size if self.data_spec.preprocessing else self.recipe.image_size
 
     @property
+    def working_side(self) -> int:
+        """The side of the images that the network computes on, which says what one costs."""
+        return getattr(self.backbone, "working_side", None) or self.image_size
+
+    @property
+    def is_built(self) -> bool:
+        return self._is_built
+
+    @property
+    def given_options(self) -> dict[str, Any]:
+        """The options that were set, and not left to the recipe."""
+        return dict(self._options)
+
+    @property
     def is_pretrained(self) -> bool:
         return self.recipe.pretrained and not getattr(self.backbone, "from_scratch", False)
 
@@ -97,11 +114,15 @@ class BuiltOnce(LightningModule):
             self._options = {**vars(self).get("_options", {}), "lr": rate}
             self.hparams["lr"] = rate
 
-    def recommended_epochs(self, data: Any, devices: int = 1) -> int:
-        """The epochs that `leaflight fit` gives this model on an `ImageDataModule`."""
+    def recommended_epochs(self, data: Any, devices: int = 1, trainer: Trainer | None = None) -> int:
+        """The epochs that `leaflight fit` gives this model on an `ImageDataModule`.
+
+        This builds its layers, for the device of the `trainer` or else for a CPU.
+        """
         data = data.for_model(self)
+        self._choose(data, trainer)
         self._build(data.image_size)
-        return self.recipe.epochs(len(data.parts.train) // data.batch_size // devices)
+        return self._fitting_recipe(data, trainer).epochs(len(data.parts.train) // data.batch_size // devices)
 
     def setup(self, stage: str) -> None:
         self._prepare()
@@ -205,9 +226,9 @@ class BuiltOnce(LightningModule):
             if trainer.state.fn == "fit":
                 self._options |= choices.edits(self.hparams, self._shown or self.hparams_initial)
                 self.data_spec = training_spec(self, trainer)
+                self._choose(data, trainer)
                 self._build(self.image_size)
-                kept = {name: getattr(self.recipe, name) for name in ARCHITECTURE}
-                self.recipe = choices.resolve(self.backbone, self.labels, {**self._options, **kept}, trainer)
+                self.recipe = self._fitting_recipe(data, trainer)
                 meet_training_data(self, data)
                 if isinstance(dict(self.named_children()).get("criterion"), Loss):
                     del self.criterion  # It has no weights, and follows the recipe and the data.
@@ -218,15 +239,29 @@ class BuiltOnce(LightningModule):
             self.criterion  # noqa: B018 - built now, so that it moves to the device with the rest
         attach_callbacks(trainer, self, self.recipe.callbacks() if trainer.state.fn == "fit" else [])
 
+    def _choose(self, data: Any, trainer: Trainer | None) -> None:
+        if self.plan is None and isinstance(data, ImageDataModule) and plans.is_open(self):
+            self.has_given_head = "head" in dict(self.named_children())
+            self.plan = plans.default_plan(self, data, trainer)
+
+    def _fitting_recipe(self, data: Any, trainer: Trainer | None) -> Recipe:
+        kept = {name: getattr(self.recipe, name) for name in ARCHITECTURE}
+        recipe = choices.resolve(self.backbone, self.labels, {**self._options, **kept}, trainer)
+        return recipe if can_probe(self, data) else recipe.without_probe()
+
     @torch.inference_mode(False)
     def _build(self, size: int | None = None, stored: dict[str, Any] | None = None) -> None:
         if self._is_built:
             return
         size, given = (size if stored else self.chosen_size or size) or PHOTO_SIZE, dict(self.named_children())
-        self.has_given_backbone = "backbone" in given
+        self.has_given_backbone, self.has_given_head = "backbone" in given, "head" in given
         is_named = not self.has_given_backbone and is_stock(type(self), "configure_backbone")
         name = self.recipe.backbone or (backbones.default_backbone(size) if is_named else None)
-        architecture = {"backbone": name, "image_size": size, **(stored or {})}
+        architecture: dict[str, Any] = {"backbone": name, "image_size": size}
+        if self.plan and is_named and not self.recipe.backbone:
+            options = self.recipe.backbone_options or self.plan.options or None
+            architecture |= {"backbone": self.plan.backbone, "backbone_options": options}
+        architecture |= stored or {}
         self.recipe, self._is_built = replace(self.recipe, **architecture), True
         try:
             self.backbone = given["backbone"] if "backbone" in given else self.configure_backbone()

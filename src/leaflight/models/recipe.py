@@ -1,6 +1,6 @@
 """How a model is built and trained, as one frozen value."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from lightning import Callback
@@ -8,6 +8,7 @@ from lightning import Callback
 from leaflight.errors import LeaflightError
 from leaflight.models.callbacks.freezing import FreezeStages
 from leaflight.models.callbacks.graphs import CudaGraphs
+from leaflight.models.callbacks.probing import ProbedHead
 from leaflight.models.callbacks.progressive import ProgressiveResizing
 from leaflight.models.callbacks.regularisation import L2Penalty
 from leaflight.models.losses import LossName
@@ -18,7 +19,7 @@ Mode = Literal["min", "max"]
 # These say which layers there are, so weights keep them for life.
 ARCHITECTURE = ("backbone", "backbone_options", "image_size", "pretrained", "centre_pixels")
 # These come with the backbone, and are not options of a classifier.
-BACKBONES_OWN = ("optimizer", "head_lr_factor", "steps", "min_epochs", "max_epochs")
+BACKBONES_OWN = ("optimizer", "head_lr_factor", "probe", "augment", "steps", "min_epochs", "max_epochs")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,8 @@ class Recipe:
     Attributes:
         optimizer: `adamw`, or `muon` for the convolutions beside AdamW for the rest.
         head_lr_factor: How many times `lr` the layers outside the backbone get: a new head has everything to learn.
+        probe: Whether a new head starts as a linear probe of the features; see `ProbedHead`.
+        augment: The preset that replaces the data's default augmentation, if any does.
         steps: The steps that a small set should get, within `min_epochs` and `max_epochs`.
         min_epochs: The fewest epochs of a default run.
         max_epochs: The most.
@@ -58,6 +61,8 @@ class Recipe:
 
     optimizer: Literal["adamw", "muon"] = "adamw"
     head_lr_factor: float = 10
+    probe: bool = False
+    augment: Literal["photo", "glyph", "none"] | None = None
     steps: int = 200
     min_epochs: int = 4
     max_epochs: int = 20
@@ -83,12 +88,20 @@ class Recipe:
         """Enough epochs that a small set gets enough steps too."""
         return min(max(round(self.steps / max(1, steps_per_epoch)), self.min_epochs), self.max_epochs)
 
+    def without_probe(self) -> "Recipe":
+        """This recipe for a head that has everything to learn from its steps."""
+        if not self.probe:
+            return self
+        lengths = {name: getattr(Recipe, name) for name in ("head_lr_factor", "steps", "min_epochs", "max_epochs")}
+        return replace(self, probe=False, augment=None, **lengths)
+
     def callbacks(self) -> list[Callback]:
         """What this recipe adds to a plain training step."""
         wanted: list[tuple[object, Callback]] = [
             (self.freeze, FreezeStages(self.freeze)),
             (self.progressive, ProgressiveResizing()),
             (self.cuda_graphs, CudaGraphs()),
+            (self.probe, ProbedHead()),
             (self.l2, L2Penalty(self.l2)),
         ]
         return [callback for is_wanted, callback in wanted if is_wanted]

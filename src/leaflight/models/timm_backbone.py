@@ -10,7 +10,9 @@ from torch.nn import functional as F
 from leaflight.errors import LeaflightError
 from leaflight.models import timm_sources
 from leaflight.models.pointwise import use_pointwise
-from leaflight.models.timm_recipes import recipes
+from leaflight.models.timm_recipes import recipes, resizing_recipe
+from leaflight.options import require_range
+from leaflight.sizes import TINY_SIDE
 
 # Pretrained networks halve an image five times, so a smaller one would vanish on the way.
 LEAST_SIDE = 64
@@ -21,38 +23,49 @@ REPLAYABLE_FAMILIES = ("convnext", "densenet", "efficientnet", "mobilenetv3", "r
 class TimmBackbone(nn.Module):
     """One of timm's networks without its classifier, with the statistics and the recipe that suit its weights.
 
-    The options are `create_model`'s. For a name with a source, a checkpoint adds the `architecture` that it stood for.
+    The options are `create_model`'s, and `side`, to which images are resized first. For a name with a source, a
+    checkpoint adds the `architecture` that it stood for.
     """
 
     def __init__(self, name: str, image_size: int, pretrained: bool, options: dict[str, Any]) -> None:
         super().__init__()
         arguments = dict(options)
-        stored = arguments.pop("architecture", None)
+        stored, self.working_side = arguments.pop("architecture", None), arguments.pop("side", None)
+        require_range("--model.backbone_options.side", self.working_side, 1)
         if stored and not pretrained:
             architecture, _, tag = stored.partition(".")
             source = replace(timm_sources.find(architecture, pretrained=False), tag=tag)
         else:
             source = timm_sources.find(name, pretrained=pretrained)
         if source.fixed_size:
-            arguments.setdefault("img_size", max(image_size, LEAST_SIDE))
+            arguments.setdefault("img_size", self.working_side or max(image_size, LEAST_SIDE))
         self.network = _create(source, pretrained, arguments)
         use_pointwise(self.network)
         if ":" in name:
             self.saved_options = {
                 **source.arguments,
+                **options,
                 **arguments,
                 "architecture": f"{source.architecture}.{source.tag}",
             }
         self.mean, self.std = self.network.pretrained_cfg["mean"], self.network.pretrained_cfg["std"]
-        self.any_size = not source.fixed_size or bool(arguments.get("dynamic_img_size"))
+        self.any_size = not source.fixed_size or bool(arguments.get("dynamic_img_size") or self.working_side)
         family = timm.models.model_entrypoint(source.architecture).__module__.rpartition(".")[2]
         self.recipe, self.scratch_recipe = recipes(family, source.architecture, source.tag)
+        if self.working_side:
+            self.recipe = resizing_recipe(self.recipe, is_tiny=image_size <= TINY_SIDE)
         self.replayable = type(self.network).__module__.rpartition(".")[2] in REPLAYABLE_FAMILIES
 
     def forward(self, images: Tensor) -> Tensor:
-        if images.shape[-1] < LEAST_SIDE:
-            images = F.interpolate(images, size=LEAST_SIDE, mode="bilinear")
-        return self.network(images)
+        return self.network(self.resized(images))
+
+    def resized(self, images: Tensor) -> Tensor:
+        """Images at the side that the network works at."""
+        if not (side := self.working_side):
+            return F.interpolate(images, LEAST_SIDE, mode="bilinear") if images.shape[-1] < LEAST_SIDE else images
+        if images.shape[-2:] == (side, side):
+            return images
+        return F.interpolate(images, side, mode="bicubic" if images.shape[-1] < side else "bilinear")
 
     def stages(self) -> list[list[nn.Parameter]]:
         """The weights of each stage, from the first. The stem belongs to the first, and the final layers to none."""

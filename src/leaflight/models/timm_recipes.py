@@ -35,3 +35,10 @@ def recipes(family: str, architecture: str, tag: str | None) -> tuple[Recipe, Re
     else:
         pretrained, from_scratch = Recipe(lr=5e-5) if family in DELICATE_FAMILIES else Recipe(), FROM_SCRATCH
     return TUNED.get((architecture, tag or ""), pretrained), from_scratch
+
+
+def resizing_recipe(recipe: Recipe, *, is_tiny: bool) -> Recipe:
+    """The recipe of a network that resizes its images, which shrinking them first would only blur."""
+    recipe = replace(recipe, progressive=False)
+    # Warping a tiny image blurs it too, so that the network would learn from other images than it is asked about.
+    return replace(recipe, augment="none", lr=0.6 * recipe.lr, label_smoothing=0.1) if is_tiny else recipe

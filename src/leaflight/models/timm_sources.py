@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -48,8 +49,7 @@ class Source:
         # Given the folder, timm reads safetensors with `torch.load`, which older versions of torch cannot do.
         file = str(Path(folder, WEIGHTS)) if scheme == "local-dir" else cached
         if file and Path(file).is_file():
-            # timm prefers a file only to a repository that its own registry names.
-            return {"pretrained_cfg_overlay": {"file": file, "source": "", "custom_load": False}}
+            return _from_file(file)
         if self.repository:
             log.warning(f"Downloading the weights of {self.repository} from huggingface.co. {LOCAL_ADVICE}")
         return {}
@@ -70,6 +70,28 @@ def find(name: str, *, pretrained: bool) -> Source:
     arguments = {key: value for key, value in (config.get("model_args") or {}).items() if key != "num_classes"}
     repository = place if scheme == "hf-hub" and pretrained else None
     return Source(name, architecture, weights.get("tag"), fixed_size, arguments, repository)
+
+
+def fetch(name: str) -> bool:
+    """Whether the weights of a name in timm's registry are on this machine, after trying to download them."""
+    repository = str(_from_registry(name).repository)
+    if not _cached(repository, WEIGHTS):
+        log.warning(f"Downloading the weights of {repository} from huggingface.co.")
+        with suppress(Exception):  # The hub's client raises many unrelated types.
+            hf_hub_download(repository, WEIGHTS)
+    return bool(_cached(repository, WEIGHTS))
+
+
+def weights_in(folder: str) -> dict[str, Any]:
+    """Options for `create_model` that take a registered network's weights from a folder."""
+    if not (file := Path(folder, WEIGHTS).expanduser()).is_file():
+        raise LeaflightError(f"The backbone's weights are not there: {file}.")
+    return _from_file(str(file))
+
+
+def _from_file(file: str) -> dict[str, Any]:
+    # timm prefers a file only to a repository that its own registry names.
+    return {"pretrained_cfg_overlay": {"file": file, "source": "", "custom_load": False}}
 
 
 def unavailable(name: str, error: Exception) -> LeaflightError:

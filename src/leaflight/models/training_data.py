@@ -39,6 +39,8 @@ def meet_training_data(model: Any, data: Any) -> None:
     spec, recipe, backbone = model.data_spec, model.recipe, model.backbone
     if model.image_size != recipe.image_size and not model.chosen_size:
         _require_any_size(model)
+    if recipe.progressive and getattr(backbone, "working_side", None):
+        raise LeaflightError("--model.progressive would save nothing, as this backbone resizes its images to one side.")
     if recipe.progressive and not getattr(backbone, "any_size", False):
         try:
             feature_count(backbone, max(1, model.image_size * 2 // 3))

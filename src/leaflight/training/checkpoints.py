@@ -13,6 +13,7 @@ from lightning.pytorch.callbacks import Checkpoint
 from leaflight import runs
 from leaflight.errors import LeaflightError
 from leaflight.models import checkpoint as stored
+from leaflight.models.callbacks.probing import ProbedHead
 from leaflight.models.callbacks.progressive import ProgressiveResizing
 from leaflight.models.description import describe
 from leaflight.spreadsheet import write_csv
@@ -27,8 +28,9 @@ STEPS_BETWEEN_EARLY_SAVES = 32
 class BestAndLast(Checkpoint):
     """After each epoch, writes `last.ckpt`, `model.ckpt` if the model's `monitor` improved, and `history.csv`.
 
-    Epochs are compared only with others at the same image size, and the latest size wins. Lightning's `ModelCheckpoint`
-    is not used, because its writes are not atomic across file systems and it swallows some errors.
+    Epochs are compared only with others at the same image size, and the latest size wins. A probe that a fit
+    starts from competes as epoch 0. Lightning's `ModelCheckpoint` is not used,
+    because its writes are not atomic across file systems and it swallows some errors.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -38,6 +40,7 @@ class BestAndLast(Checkpoint):
         self.best_cost = math.inf
         self.best_side: int | None = None
         self.stopped_early = False
+        self.first_weights: dict[str, torch.Tensor] | None = None
         self.random_states: dict[str, torch.Tensor] = {}
         self.best_model_path = self.last_model_path = ""
         self._sign = 1
@@ -47,7 +50,7 @@ class BestAndLast(Checkpoint):
         return "leaflight.RunFolder"
 
     def state_dict(self) -> dict[str, Any]:
-        names = ("history", "best_epoch", "best_cost", "best_side", "stopped_early", "random_states")
+        names = ("history", "best_epoch", "best_cost", "best_side", "stopped_early", "first_weights", "random_states")
         return {name: getattr(self, name) for name in names}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -61,6 +64,9 @@ class BestAndLast(Checkpoint):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         trainer.should_stop |= self.stopped_early
+        probe = next((each for each in trainer.callbacks if isinstance(each, ProbedHead)), None)  # type: ignore[attr-defined]
+        if probe and probe.weights and (cost := self.probe_cost(pl_module, probe.scores)) < math.inf:
+            self.best_cost, self.first_weights = cost, probe.weights
         # Lightning steps a plateau scheduler after the epoch's checkpoint, so a resumed run owes it that step.
         for config in trainer.lr_scheduler_configs:
             if config.reduce_on_plateau and self.history and config.monitor in self.history[-1]:
@@ -91,8 +97,8 @@ class BestAndLast(Checkpoint):
         if side is None or not _is_brief(trainer):
             # A tie goes to the later epoch, which has learnt more.
             if is_best := cost <= self.best_cost or side != self.best_side:
-                self.best_epoch, self.best_cost, self.best_side = epoch, cost, side
-            self._save(trainer, is_best)
+                self.best_epoch, self.best_cost, self.best_side, self.first_weights = epoch, cost, side, None
+            self._save(trainer, is_best or (self.first_weights is not None and len(self.history) == 1))
         self.write_history(trainer)
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
@@ -105,10 +111,14 @@ class BestAndLast(Checkpoint):
     def repair_best(self, last: dict[str, Any]) -> None:
         """Write `model.ckpt` from the latest checkpoint, if that is the best: a run may be killed between the two."""
         state = last.get("callbacks", {}).get(self.state_key)
-        if state and state["best_epoch"] == state["history"][-1]["epoch"]:
+        if state and (state["best_epoch"] == state["history"][-1]["epoch"] or state.get("first_weights")):
             self._save_best(last)
         elif not (self.folder / runs.MODEL).is_file():
             raise LeaflightError(f"{self.folder / runs.MODEL} is gone, and with it the run's best epoch. Start afresh.")
+
+    def probe_cost(self, model: Any, scores: dict[str, float]) -> float:
+        """What an epoch must beat to replace the probe. It cannot compete by a score that only a step logs."""
+        return self._cost(model.recipe.monitor, scores) if model.recipe.monitor in scores else math.inf
 
     def _cost(self, monitor: str, scores: dict[str, float]) -> float:
         if monitor == "val_auc" and monitor not in scores:
@@ -129,7 +139,10 @@ class BestAndLast(Checkpoint):
             self._save_best(torch.load(path, map_location="cpu", weights_only=False, mmap=True))
 
     def _save_best(self, whole: dict[str, Any]) -> None:
-        stored.write({key: whole[key] for key in whole if key not in TRAINING_STATE}, self.folder / runs.MODEL)
+        best = {key: whole[key] for key in whole if key not in TRAINING_STATE}
+        if first_weights := whole["callbacks"][self.state_key].get("first_weights"):
+            best["state_dict"] = {**best["state_dict"], **first_weights}
+        stored.write(best, self.folder / runs.MODEL)
 
 
 def _generators(trainer: Trainer) -> dict[str, torch.Generator]:

@@ -104,7 +104,7 @@ def train_run(
                 data = data.for_model(model)
                 parts.append(part := data.for_fold(fold, folds) if folds > 1 else data)
                 if trainer.max_epochs is None and trainer.max_steps == -1:
-                    trainer.fit_loop.max_epochs = model.recommended_epochs(part, trainer.world_size)
+                    trainer.fit_loop.max_epochs = model.recommended_epochs(part, trainer.world_size, trainer)
                 with group.member(trainer, folder.name, "fold"):
                     trainer.fit(model, datamodule=part, ckpt_path=callback.resume_from, weights_only=True)
             if not isinstance(callback, _Fold):

@@ -11,19 +11,21 @@ from torch import Tensor
 
 from leaflight.data.batches import Batches
 from leaflight.data.imageset import ImageSet
-from leaflight.data.loaders import first_loader, rows_of, select
+from leaflight.data.loaders import first_loader, map_batches, rows_of, select
 from leaflight.data.module import ImageDataModule
 from leaflight.errors import LeaflightError
 from leaflight.evaluation.predictions import Predictions
-from leaflight.inference.loop import map_batches, on_device, set_loader, uncalibrated
+from leaflight.inference.loop import on_device, set_loader, uncalibrated
 from leaflight.inference.mistakes import MOST_MISTAKES, Picture, draw, worst_rows
 from leaflight.inference.probes import take_probes
 from leaflight.models.callbacks.own_inputs import EXTRA_INPUTS, OWN_LOADER, overrides
+from leaflight.models.callbacks.scores import EpochScores
 from leaflight.models.classifier import ImageClassifier
+from leaflight.models.description import own_hooks
 from leaflight.training.summary import DataSummary
 
 # Training scores come from a sample of about this many pixels: enough to show overfitting, at little cost.
-TRAIN_SAMPLE_PIXELS = 200 * 224**2
+TRAIN_SAMPLE_PIXELS = 128 * 224**2
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,8 @@ def predict_outcome(trainer: Trainer, model: ImageClassifier, trained: Trained, 
     parts = data.parts if isinstance(data, ImageDataModule) else None
     loader = _validation_loader(trainer, data)
     rows = rows_of(loader)
-    validation = passes.predict(loader, rows, parts.val if parts else None)
+    validation = passes.last_validation(loader, parts.val) if parts and best_epoch == trained.epochs else None
+    validation = validation or passes.predict(loader, rows, parts.val if parts else None)
     validation = parts.groups["val"].onto(validation) if parts else validation
     worst = worst_rows(validation)[:MOST_MISTAKES]
     pictures = []
@@ -116,6 +119,24 @@ class _Passes:
         folds = np.full(len(truth), getattr(self.data, "fold", 0))
         return Predictions(labels, ids, probabilities, labels.decide(probabilities), truth, folds)
 
+    def last_validation(self, loader: Any, images: ImageSet) -> Predictions | None:
+        """The predictions of the last epoch's validation, if predicting its first batch again gives the same."""
+        scoring = next(each for each in self.trainer.callbacks if isinstance(each, EpochScores))  # type: ignore[attr-defined]
+        logits, model = scoring.validation_logits, self.model
+        is_plain = not (overrides(self.data, "val_dataloader") or own_hooks(type(model)) or model.recipe.tta)
+        if not is_plain or logits is None or len(logits) != len(images) or self.trainer.precision != "32-true":
+            return None
+        probabilities = model.labels.activate(logits).numpy()
+        first = self.predict(loader, range(min(len(images), loader.batch_size)))
+        truth = np.asarray(images.manifest.targets)
+        if (
+            not np.array_equal(first.probabilities, probabilities[: len(first)])
+            or (first.truth != truth[: len(first)]).any()
+        ):
+            return None
+        decisions, folds = model.labels.decide(probabilities), np.full(len(images), self.data.fold)
+        return Predictions(model.labels, list(images.manifest.ids), probabilities, decisions, truth, folds)
+
     def predict_part(self, images: ImageSet, hook: str, summary: DataSummary) -> Predictions | None:
         """Predictions for test images, from the user's own loader of them if there is one."""
         if overrides(self.data, hook):
@@ -127,7 +148,7 @@ class _Passes:
         return None
 
     def training_sample(self) -> Predictions | None:
-        count = max(100, TRAIN_SAMPLE_PIXELS // self.model.image_size**2)
+        count = max(100, TRAIN_SAMPLE_PIXELS // self.model.working_side**2)
         if isinstance(self.data, ImageDataModule) and self.is_stock:
             images = self.data.parts.train.take(_sample(range(len(self.data.parts.train)), count))
             return self.predict(set_loader(self.data, images, self.model), range(len(images)))

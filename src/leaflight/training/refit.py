@@ -52,11 +52,15 @@ class FinalModel(RunFolder):
 
     def limit(self, trainer: Trainer) -> None:
         """Give a Trainer like those of the scored models this phase's epochs, and no validation."""
-        trainer.fit_loop.max_epochs, trainer.limit_val_batches = self.epochs, 0
+        trainer.fit_loop.max_epochs, trainer.limit_val_batches = max(1, self.epochs), 0
         for callback in trainer.callbacks:  # type: ignore[attr-defined]
             if isinstance(callback, EarlyStopping):
                 # It has had its say in `epochs`. It stays, since a recipe depends on whether there is one.
                 callback.strict = callback.verbose = False
+
+    def probe_cost(self, model: Any, scores: dict[str, float]) -> float:
+        """The probe is kept if the scored models kept theirs."""
+        return math.inf if self.epochs else -math.inf
 
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
         super().on_fit_start(trainer, pl_module)
@@ -66,7 +70,7 @@ class FinalModel(RunFolder):
         log.info(f"Training the final model on {len(data.parts.train):,} images, the validation images among them.")
 
     def finish(self, trainer: Trainer, model: ImageClassifier, data: Any) -> None:
-        outcome = predict_tests(trainer, model, self._summary, self.folder, self.trained_epochs)
+        outcome = predict_tests(trainer, model, self._summary, self.folder, self.best_epoch)
         self._handover.put(outcome, is_first_child=trainer.local_rank == 0)
 
 

@@ -108,7 +108,7 @@ class RunFolder(BestAndLast):
         if isinstance(data, ImageDataModule):
             _refuse_seen(pl_module, data)
             pl_module.provenance = pl_module.provenance.after(data.parts.provenance)
-            self._summary = DataSummary.of(data)
+            self._summary = DataSummary.of(data, pl_module.plan)
         config = {**resolved_config(trainer, pl_module, self.config), "refit": self.refit}
         if dashboard := dashboard_of(trainer):
             dashboard.run_config = config

@@ -11,6 +11,7 @@ from leaflight.data.parts import MOST_UNREADABLE
 from leaflight.errors import LeaflightError, some
 from leaflight.evaluation.predictions import Predictions
 from leaflight.evaluation.submission import fill_submission
+from leaflight.models.plans import Plan
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class DataSummary:
     train_images: int = 0
 
     @classmethod
-    def of(cls, data: ImageDataModule) -> "DataSummary":
+    def of(cls, data: ImageDataModule, plan: Plan | None = None) -> "DataSummary":
         layout, parts, pool = data.layout, data.parts, data.pool
         notes, failures, to_submit = list(layout.notes), list(pool.failures), None
         if layout.sample_submission is not None and layout.test is not None:
@@ -58,6 +59,7 @@ class DataSummary:
             "Classes: " + some((f"{name} ({count:,})" for name, count in zip(data.classes, counts, strict=True)), 12),
             f"{title}   {split}{fold if data.folds > 1 else ''}",
             f"Mirror:  {data.mirroring}",
+            *([f"Network: {plan}"] if plan else []),
             *data.pixel_notes,
             *parts.lines,
         ]

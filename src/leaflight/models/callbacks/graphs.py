@@ -13,6 +13,7 @@ from lightning.pytorch.strategies import SingleDeviceStrategy
 from torch import Tensor, nn
 
 from leaflight.data.loaders import first_loader
+from leaflight.models.hooks import hook_tables
 
 # Recording costs a few steps, so it waits until this many in a row have been alike.
 STEADY_STEPS = 3
@@ -71,7 +72,7 @@ class GraphedPasses:
         self._is_first = True
         if look_again or not self._modules:
             self._modules, self._parameters = list(backbone.modules()), list(backbone.parameters())
-            self._hooks = [hooks for module in self._modules for hooks in _hook_tables(module)]
+            self._hooks = [hooks for module in self._modules for hooks in hook_tables(module)]
 
     def __call__(self, backbone: nn.Module, images: Tensor) -> Tensor:
         if torch.compiler.is_compiling():
@@ -121,18 +122,6 @@ def _record(
     for buffer, before in zip(backbone.buffers(), statistics, strict=True):
         buffer.copy_(before)  # The trial pass must not count in batch norm's statistics.
     return replay
-
-
-def _hook_tables(module: nn.Module) -> list[dict[int, Any]]:
-    """The live tables of a module's hooks, which the handle of a passing hook leads to."""
-    tables = []
-    for kind in ("forward", "forward_pre", "full_backward", "full_backward_pre"):
-        try:
-            with getattr(module, f"register_{kind}_hook")(lambda *arguments: None) as handle:
-                tables.append(handle.hooks_dict_ref())
-        except RuntimeError:  # It has a backward hook of the older kind.
-            tables.append({0: None})
-    return tables
 
 
 def _has_room(device: torch.device) -> bool:

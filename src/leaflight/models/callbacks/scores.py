@@ -25,6 +25,9 @@ class EpochScores(StepHooks):
 
     It takes a step's first logits from the model's `forward`, or else from its head. They stay on the device until the
     epoch ends, so that no step waits for it.
+
+    Attributes:
+        validation_logits: Those of the latest validation.
     """
 
     def __init__(self) -> None:
@@ -32,6 +35,7 @@ class EpochScores(StepHooks):
         self._seen: dict[bool, list[Tensor]] = defaultdict(list)
         self._steps: dict[tuple[str, int], list[tuple[Tensor, ...]]] = defaultdict(list)
         self._logged: set[str] = set()
+        self.validation_logits: Tensor | None = None
 
     def attach(self, trainer: Trainer, model: Any) -> list[RemovableHandle]:
         def keep(module: nn.Module, inputs: object, output: object) -> None:
@@ -79,12 +83,10 @@ class EpochScores(StepHooks):
             truth = model.labels.truth(targets.numpy())
             if not number:
                 fit_to_epoch(trainer, model, logits, truth)
-            predictions = _predictions(model, logits, truth, is_sampled=stage == "train")
-            scores = {"loss": float(losses.mean()), **headlines(score(predictions))}
-            if stage == "val":
-                scores["calibrated_log_loss"] = calibrated_log_loss(model.labels, logits, truth)
-                model.last_validation = model.last_validation if number else predictions
-            scores |= own_scores(model.configure_metrics(), predictions)
+            predictions, scores = epoch_scores(model, logits, truth, stage)
+            scores = {"loss": float(losses.mean()), **scores}
+            if stage == "val" and not number:
+                model.last_validation, self.validation_logits = predictions, logits
             # A validation score that the user's own step logs stands.
             taken = set() if stage == "train" else trainer.callback_metrics.keys() - self._logged
             for name, value in scores.items():
@@ -93,6 +95,15 @@ class EpochScores(StepHooks):
                     # Every process has the same gathered value, so there is nothing to sync. As a tensor it stays on
                     # the host; a plain number would go to the device, and make XLA compile the next step again.
                     model.log(key, torch.as_tensor(value), prog_bar=key in ("val_loss", "val_accuracy"))
+
+
+def epoch_scores(model: Any, logits: Tensor, truth: np.ndarray, stage: str) -> tuple[Predictions, dict[str, Any]]:
+    """The predictions of a stage's logits, and their built-in scores beside the model's own."""
+    predictions = _predictions(model, logits, truth, is_sampled=stage == "train")
+    scores = headlines(score(predictions))
+    if stage == "val":
+        scores["calibrated_log_loss"] = calibrated_log_loss(model.labels, logits, truth)
+    return predictions, scores | own_scores(model.configure_metrics(), predictions)
 
 
 def _distinct_rows(loader: Any) -> int | None:
