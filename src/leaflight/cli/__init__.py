@@ -6,6 +6,7 @@ import io
 import logging
 import os
 import sys
+import time
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
@@ -33,7 +34,7 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. A user's mistake ends in one message and a non-zero exit."""
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    started, arguments = time.monotonic(), list(sys.argv[1:] if arguments is None else arguments)
     parser = argparse.ArgumentParser(
         prog="leaflight",
         description="Labelled images in; a strong model, honest scores and a report out.",
@@ -49,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         module = _imported(f"leaflight.cli.{COMMANDS[command][0]}")
         _quieten()
         if COMMANDS[command][0] == "fit":
-            getattr(module, command)(arguments[1:])
+            getattr(module, command)(arguments[1:], started)
         else:
             _imported("leaflight.cli.parsing").run(getattr(module, command), arguments[1:])
     except (LeaflightError, OSError) as error:

@@ -26,6 +26,7 @@ from leaflight.inference.loading import load_weights
 from leaflight.models import checkpoint as stored
 from leaflight.models.classifier import ImageClassifier
 from leaflight.storage import refuse_inside
+from leaflight.training.budget import Budget
 from leaflight.training.folds import train_run
 from leaflight.training.results import Results
 from leaflight.training.run_folder import RunFolder
@@ -35,15 +36,15 @@ class _AlreadyFinished(Exception):
     """The same command was given again for a run that it has finished."""
 
 
-def demo(arguments: list[str]) -> None:
+def demo(arguments: list[str], started: float) -> None:
     """Run `fit` on a pixel table of scikit-learn's digits."""
     names = itertools.chain(["demo"], (f"demo-{number}" for number in itertools.count(2)))
     unused = next(path for name in names if not (path := Path("runs", name)).exists())
-    fit([str(write_demo_table()), "--out", str(unused), *arguments], name="demo")
+    fit([str(write_demo_table()), "--out", str(unused), *arguments], started, name="demo")
 
 
-def fit(arguments: list[str], name: str = "fit") -> None:
-    """Train, or resume, a run."""
+def fit(arguments: list[str], started: float, name: str = "fit") -> None:
+    """Train, or resume, a run. `--time` counts from when the command `started`, by `time.monotonic`."""
     # Lightning would otherwise finish the step and exit with 0.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     earlier = EarlierRun.named_in(arguments)
@@ -52,14 +53,14 @@ def fit(arguments: list[str], name: str = "fit") -> None:
         with plain_errors(name, _option_names):
             cli = FitCLI(name, spelt_out(words, configs.for_fit(names_in(arguments))), partial(_check, earlier))
         out = Path(cli.config.out)
-        results = _train(cli, out, earlier, arguments)
+        results = _train(cli, out, earlier, arguments, started)
     except _AlreadyFinished as finished:
         print(finished)
         return
     except MisconfigurationException as error:
         raise LeaflightError(str(error)) from error
     if _is_first_process():
-        print_scores("Validation" if cli.config.folds == 1 else "Out of fold", results.scores)
+        print_scores("Out of fold" if isinstance(results.scores["epochs"], list) else "Validation", results.scores)
         if "test" in results.scores:
             print_scores("Test", results.scores["test"])
         if "refit" in results.scores:
@@ -89,7 +90,8 @@ def _check(earlier: EarlierRun | None, cli: FitCLI) -> None:
         earlier.require_resumable(cli.settings)
 
 
-def _train(cli: FitCLI, out: Path, earlier: EarlierRun | None, arguments: list[str]) -> Results:
+def _train(cli: FitCLI, out: Path, earlier: EarlierRun | None, arguments: list[str], started: float) -> Results:
+    budget = None if cli.config.time is None else Budget.of(cli.config.time, started)
     resume = earlier is not None and not earlier.has_only_weights
     folds, refit = cli.config.folds, cli.config.refit
     starts = earlier.first_weights if earlier and resume else _first_weights(cli.config.ckpt_path, earlier, out)
@@ -106,7 +108,9 @@ def _train(cli: FitCLI, out: Path, earlier: EarlierRun | None, arguments: list[s
     copied = earlier if earlier and resume and earlier.folder.resolve() != out.resolve() else None
     try:
         with claimed(out, copied, starts, refit=refit) if _is_first_process() else nullcontext():
-            return train_run(build, cli.datamodule, out, folds, refit=refit, resume=resume, config=cli.settings)
+            return train_run(
+                build, cli.datamodule, out, folds, refit=refit, resume=resume, budget=budget, config=cli.settings
+            )
     except (KeyboardInterrupt, SystemExit) as stop:
         if _is_first_process():
             print("Interrupted. Resume with:", shlex.join(["leaflight", "fit", *arguments, "--ckpt_path", str(out)]))
@@ -135,6 +139,7 @@ def _option_names() -> list[str]:
         *names,
         "--out",
         "--wandb",
+        "--time",
         "--folds",
         "--refit",
         "--ckpt_path",

@@ -43,7 +43,7 @@ class FitCLI(LightningCLI):
     """
 
     def __init__(self, name: str, arguments: list[str], check: Callable[["FitCLI"], None]) -> None:
-        self.check = check
+        self.check, self._has_built = check, False
         # Subclass mode allows class paths, but its help would hide the options of the usual classes.
         subclasses = not {"-h", "--help"} & set(arguments)
         super().__init__(
@@ -70,7 +70,12 @@ class FitCLI(LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--out", type=str | None, help="The run folder to write.")
         parser.add_argument("--wandb", type=str | None, help="Log to this W&B project, with the model and mistakes.")
-        parser.add_argument("--folds", type=int, default=1, help="Cross-validate with this many folds, as an ensemble.")
+        parser.add_argument(
+            "--time",
+            type=str | None,
+            help="How long it may take, such as 90s, 5m or 8h. The best network, epochs and folds that fit are chosen.",
+        )
+        parser.add_argument("--folds", type=int | None, help="Cross-validate with this many folds, as an ensemble.")
         parser.add_argument(
             "--refit",
             type=bool,
@@ -107,6 +112,8 @@ class FitCLI(LightningCLI):
             )
         if trainer.precision is not None and "bfloat16" in model.init_args:
             model.init_args.bfloat16 = False  # The user's precision stands alone.
+        if self.config.time and trainer.devices == "auto":
+            trainer.devices = 1
         # A resumed command adds its callbacks to the stored ones a second time.
         listed = _as_list(trainer.callbacks)
         trainer.callbacks = [each for number, each in enumerate(listed) if each not in listed[:number]] or None
@@ -116,7 +123,7 @@ class FitCLI(LightningCLI):
     def settings(self) -> dict[str, Any]:
         """The options that a run records."""
         dumped = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
-        return {key: value for key, value in dumped.items() if key not in ("out", "ckpt_path", "wandb")}
+        return {key: value for key, value in dumped.items() if key not in ("out", "ckpt_path", "wandb", "time")}
 
     def instantiate_trainer(self, **options: Any) -> Trainer:
         # A copy, since a Trainer adds its own progress bar and checkpoints to the list, which `build` reads later.
@@ -124,8 +131,9 @@ class FitCLI(LightningCLI):
 
     def build(self, fold: int, run_folder: Callback, out: Path) -> tuple[Trainer, ImageClassifier]:
         """The Trainer and the model of a fold, or of the final model."""
-        if fold:
+        if self._has_built:
             self.instantiate_classes()
+        self._has_built = True
         options = self.config_init.trainer
         callbacks = [*_as_list(options.callbacks), run_folder]
         bar = options.enable_progress_bar

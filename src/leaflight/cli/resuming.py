@@ -73,7 +73,7 @@ class EarlierRun:
 
     def require_resumable(self, settings: dict[str, Any]) -> None:
         """Refuse options that its checkpoints would overrule."""
-        if settings["folds"] != self.folds:
+        if settings["folds"] not in (None, self.folds):
             raise LeaflightError(
                 f"{self.folder} was started with --folds {self.folds}, and cannot resume with {settings['folds']}."
             )

@@ -306,14 +306,7 @@ class ImageDataModule(LightningDataModule):
     @property
     def augment(self) -> Any:
         """The augmentation as set, or else the preset that suits the images and the Trainer's model."""
-        options = self.options
-        if options.augment is not None:
-            return options.augment
-        recipe = getattr(self.trainer and self.trainer.lightning_module, "recipe", None)
-        is_own = type(self).configure_augmentation is not ImageDataModule.configure_augmentation
-        is_asked_for = is_own or options.mirror or options.upside_down
-        usual = "glyph" if self.image_size <= TINY_SIDE else "photo"
-        return usual if is_asked_for else getattr(recipe, "augment", None) or usual
+        return self.augment_for(getattr(self.trainer and self.trainer.lightning_module, "recipe", None))
 
     @property
     def is_size_chosen(self) -> bool:
@@ -344,6 +337,14 @@ class ImageDataModule(LightningDataModule):
             "val_share": self.parts.val_share,
             "augment": self.augment,
         }
+
+    def augment_for(self, recipe: Any) -> Any:
+        """The `augment` of a model with this recipe. Flips that were asked for need a preset to apply them."""
+        options, usual = self.options, "glyph" if self.image_size <= TINY_SIDE else "photo"
+        if options.augment is not None:
+            return options.augment
+        is_own = type(self).configure_augmentation is not ImageDataModule.configure_augmentation
+        return usual if is_own or options.mirror or options.upside_down else getattr(recipe, "augment", None) or usual
 
     def dataset(self, images: ImageSet, labels: LabelSpace | None = None) -> Batches:
         """Some images with their targets and `extra_inputs`, such as those of `parts`, for a DataLoader.

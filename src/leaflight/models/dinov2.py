@@ -19,10 +19,10 @@ PATCH_SIDE = 14
 TAPS = (6, 8, 10, 12)
 # The class token, and the mean and the deviation of the patches' tokens. A small defect hardly moves the mean.
 STATISTICS = 3
-_PROBED = Recipe(probe=True, augment="none", lr=1e-4, head_lr_factor=0.3)
+_PROBED = Recipe(probe=True, augment="none", head_lr_factor=0.3)
 RECIPES: dict[Tuning, Recipe] = {
     "head": replace(_PROBED, freeze=12, min_epochs=1, max_epochs=1),
-    "last_blocks": replace(_PROBED, freeze=8, steps=150, min_epochs=2, max_epochs=4),
+    "last_blocks": replace(_PROBED, freeze=8, lr=1.5e-4, steps=100, min_epochs=2, max_epochs=4),
     "deep": replace(_PROBED, freeze=4, augment="photo", lr=5e-5, steps=400, min_epochs=4),
 }
 # The share of the patches that the trained blocks see in a step. More steps on fewer patches learn as much.
@@ -115,7 +115,9 @@ class DinoV2(TimmBackbone):
     def _through(self, tokens: Tensor, blocks: range) -> tuple[list[Tensor], Tensor]:
         taps = []
         for number in blocks:
-            tokens = self.network.blocks[number](tokens)
+            block = self.network.blocks[number]
+            block.attn.fused_attn = tokens.device.type != "cpu"  # There, two plain products are faster at this length.
+            tokens = block(tokens)
             if number + 1 in TAPS:
                 taps.append(_statistics(self.network.norm(tokens)))
         return taps, tokens

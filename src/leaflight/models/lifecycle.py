@@ -122,7 +122,7 @@ class BuiltOnce(LightningModule):
         data = data.for_model(self)
         self._choose(data, trainer)
         self._build(data.image_size)
-        return self._fitting_recipe(data, trainer).epochs(len(data.parts.train) // data.batch_size // devices)
+        return self.fitting_recipe(data, trainer).epochs(len(data.parts.train) // data.batch_size // devices)
 
     def setup(self, stage: str) -> None:
         self._prepare()
@@ -228,7 +228,7 @@ class BuiltOnce(LightningModule):
                 self.data_spec = training_spec(self, trainer)
                 self._choose(data, trainer)
                 self._build(self.image_size)
-                self.recipe = self._fitting_recipe(data, trainer)
+                self.recipe = self.fitting_recipe(data, trainer)
                 meet_training_data(self, data)
                 if isinstance(dict(self.named_children()).get("criterion"), Loss):
                     del self.criterion  # It has no weights, and follows the recipe and the data.
@@ -244,7 +244,8 @@ class BuiltOnce(LightningModule):
             self.has_given_head = "head" in dict(self.named_children())
             self.plan = plans.default_plan(self, data, trainer)
 
-    def _fitting_recipe(self, data: Any, trainer: Trainer | None) -> Recipe:
+    def fitting_recipe(self, data: Any, trainer: Trainer | None) -> Recipe:
+        """The recipe by which the built layers would be fitted to this data."""
         kept = {name: getattr(self.recipe, name) for name in ARCHITECTURE}
         recipe = choices.resolve(self.backbone, self.labels, {**self._options, **kept}, trainer)
         return recipe if can_probe(self, data) else recipe.without_probe()

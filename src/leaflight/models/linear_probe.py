@@ -29,13 +29,11 @@ class Probe:
 
     Attributes:
         left_out: The logits of the first rows, each from a fit without it.
-        loss: Their mean log loss.
     """
 
     weight: Tensor
     bias: Tensor
     left_out: Tensor
-    loss: float
 
 
 def standardising(features: Tensor) -> tuple[Tensor, Tensor]:
@@ -58,13 +56,13 @@ def fit_probe(features: Tensor, targets: Tensor, labels: LabelSpace, emphases: S
         (_left_out(gram, few, penalty), scale, penalty)
         for (gram, scale), penalty in itertools.product(zip(grams, scales, strict=True), PENALTIES)
     ]
-    calibrated = [(*_calibrate(outputs, few, labels), outputs, *setting) for outputs, *setting in tried]
-    loss, gain, offsets, outputs, scale, penalty = min(calibrated, key=lambda each: each[0])
+    outputs, scale, penalty = min(tried, key=lambda each: float((each[0] - few).square().sum()))
+    gain, offsets = _calibrate(outputs, few, labels)
     scaled = (features - centre) * scale
     duals = torch.cholesky_solve(targets, _factor(_gram(scaled), penalty))
     weight = gain * (scaled.double().T @ duals).T * scale
     bias = gain * INTERCEPT * duals.sum(dim=0) + offsets - weight @ centre.double()
-    return Probe(weight.float(), bias.float(), (gain * outputs + offsets).float(), loss)
+    return Probe(weight.float(), bias.float(), (gain * outputs + offsets).float())
 
 
 def _gram(features: Tensor) -> Tensor:
@@ -82,8 +80,8 @@ def _left_out(gram: Tensor, targets: Tensor, penalty: float) -> Tensor:
 
 @torch.inference_mode(False)
 @torch.enable_grad()
-def _calibrate(outputs: Tensor, targets: Tensor, labels: LabelSpace) -> tuple[float, float, Tensor]:
-    """The log loss, the one gain and each class's offset that make logits of a regression's outputs."""
+def _calibrate(outputs: Tensor, targets: Tensor, labels: LabelSpace) -> tuple[float, Tensor]:
+    """The one gain and each class's offset that make logits of a regression's outputs."""
     middle = outputs - 0.5
 
     def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
@@ -97,4 +95,4 @@ def _calibrate(outputs: Tensor, targets: Tensor, labels: LabelSpace) -> tuple[fl
     start, free = np.r_[2.0, np.zeros(targets.shape[1])], [(None, None)] * targets.shape[1]
     found = minimize(cost, start, jac=True, bounds=[(0, 6), *free], options={"maxiter": 30})
     gain = float(np.exp(found.x[0]))
-    return found.fun / len(targets), gain, torch.from_numpy(found.x[1:]) - 0.5 * gain
+    return gain, torch.from_numpy(found.x[1:]) - 0.5 * gain

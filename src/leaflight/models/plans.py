@@ -23,7 +23,7 @@ FEW_IMAGES, MANY_IMAGES = 600, 2500
 # Each of these means something for one network only, so with it the default is the one that always is.
 NETWORK_OPTIONS = ("backbone_options", "centre_pixels", "freeze", "lr", "progressive")
 # Enlarged to this, tiny photos have objects of a size that a pretrained network knows.
-TINY_WORKING_SIDE = 96
+TINY_WORKING_SIDE = 128
 QUICK_SIDE = 168
 
 

@@ -1,4 +1,4 @@
-"""Linear layers over feature maps, run as 1 x 1 convolutions where a CPU is faster at those."""
+"""Linear layers over feature maps or tokens, run as 1 x 1 convolutions where a CPU is faster at those."""
 
 import torch
 from torch import Tensor, nn
@@ -12,11 +12,14 @@ class PointwiseLinear(nn.Linear):
     """The same weights and results as `nn.Linear`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.ndim != 4 or input.device.type != "cpu" or torch.compiler.is_compiling():
+        if input.ndim not in (3, 4) or input.device.type != "cpu" or torch.compiler.is_compiling():
             return super().forward(input)
-        if torch.is_autocast_enabled("cpu") and min(self.weight.shape) > MOST_BFLOAT16_WIDTH:
+        is_bfloat16 = torch.is_autocast_enabled("cpu")
+        if is_bfloat16 and (input.ndim == 3 or min(self.weight.shape) > MOST_BFLOAT16_WIDTH):
             return super().forward(input)
-        return F.conv2d(input.permute(0, 3, 1, 2), self.weight[:, :, None, None], self.bias).permute(0, 2, 3, 1)
+        maps = input[:, None] if input.ndim == 3 else input
+        output = F.conv2d(maps.permute(0, 3, 1, 2), self.weight[:, :, None, None], self.bias).permute(0, 2, 3, 1)
+        return output[:, 0] if input.ndim == 3 else output
 
 
 def use_pointwise(network: nn.Module) -> None:

@@ -41,4 +41,5 @@ def resizing_recipe(recipe: Recipe, *, is_tiny: bool) -> Recipe:
     """The recipe of a network that resizes its images, which shrinking them first would only blur."""
     recipe = replace(recipe, progressive=False)
     # Warping a tiny image blurs it too, so that the network would learn from other images than it is asked about.
-    return replace(recipe, augment="none", lr=0.6 * recipe.lr, label_smoothing=0.1) if is_tiny else recipe
+    tiny = replace(recipe, augment="none", lr=recipe.lr * 5 / 8, label_smoothing=0.1, steps=150, min_epochs=2)
+    return tiny if is_tiny else recipe

@@ -18,8 +18,11 @@ from leaflight.errors import LeaflightError
 from leaflight.evaluation.scores import score
 from leaflight.models import checkpoint as stored
 from leaflight.models.classifier import ImageClassifier
+from leaflight.models.plans import Plan, is_open
+from leaflight.options import require_range
 from leaflight.tracking.dashboard import Dashboard, dashboard_of, logger_of
 from leaflight.tracking.group import RunGroup
+from leaflight.training.budget import Budget, Schedule, schedule_for
 from leaflight.training.outcome import Outcome, Trained
 from leaflight.training.refit import FinalModel, require_refittable
 from leaflight.training.results import Results, finish_run
@@ -35,7 +38,8 @@ def fit(
     data: ImageDataModule,
     out: str | os.PathLike[str],
     *,
-    folds: int = 1,
+    time: str | float | None = None,
+    folds: int | None = None,
     refit: bool = False,
     resume: bool = False,
     **trainer_options: Any,
@@ -46,6 +50,8 @@ def fit(
         model: The untrained model, which is left as it is. `leaflight.load(out)` opens the trained one.
         data: The data. All of the run's models share one cache.
         out: The run folder.
+        time: How long it may take, such as `"90s"`, `"5m"` or `"8h"`, or in seconds. The best run that fits on one
+            device is planned: whichever of the network, the epochs and the folds you leave open.
         folds: Cross-validate with this many folds, which predict as an ensemble.
         refit: Then train the run's final model, on the validation images too. The validation scores remain those of
             the models that never saw them.
@@ -53,12 +59,15 @@ def fit(
         trainer_options: Arguments for each `Trainer`. Without a limit, it runs the recommended epochs.
     """
 
+    budget = None if time is None else Budget.of(time)
+    trainer_options = {"logger": False, **({"devices": 1} if budget else {}), **trainer_options}
+
     def build(fold: int, callback: RunFolder) -> tuple[Trainer, ImageClassifier]:
         # Loggers are shared, but callbacks such as early stopping keep state that must not pass between folds.
         callbacks = [*copy.deepcopy(trainer_options.get("callbacks") or []), callback]
-        return Trainer(**{"logger": False, **trainer_options, "callbacks": callbacks}), copy.deepcopy(model)
+        return Trainer(**{**trainer_options, "callbacks": callbacks}), copy.deepcopy(model)
 
-    return train_run(build, data, Path(out).expanduser(), folds, refit=refit, resume=resume)
+    return train_run(build, data, Path(out).expanduser(), folds, refit=refit, resume=resume, budget=budget)
 
 
 def cross_validate(
@@ -72,18 +81,24 @@ def train_run(
     build: Build,
     data: ImageDataModule,
     out: Path,
-    folds: int,
+    folds: int | None,
     *,
     resume: bool,
     refit: bool = False,
+    budget: Budget | None = None,
     config: Mapping[str, Any] | None = None,
 ) -> Results:
     """Train one model or one for each fold, and with `refit` a final one.
 
     `build` makes a Trainer with a callback, and a model. It gets the fold's number, or `folds` for the final model.
     """
-    if folds < 1:
-        raise LeaflightError(f"--folds must be 1 or more, not {folds}.")
+    require_range("--folds", folds, 1)
+    schedule = Schedule.recorded_in(out) if budget and resume else None
+    if budget and not schedule:
+        with _built(build, 0, RunFolder(out, resume=resume), data) as (trainer, model):
+            data = data.for_model(model)
+            schedule = schedule_for(budget, model, data, trainer, out, folds=folds, refit=refit)
+    folds, plan = (schedule.folds, schedule.plan) if schedule else (folds or 1, None)
     folders, models = runs.scored_folders(out, folds, refit), folds + refit
     if resume and runs.read_marker(out).get("refit", refit) != refit:
         raise LeaflightError(
@@ -100,29 +115,39 @@ def train_run(
         for fold, folder in enumerate(folders):
             callback = (_Fold if models > 1 else RunFolder)(out, resume=resume or fold > 0, config=config)
             callback.folder, callback.refit = folder, refit
-            with _built(build, fold, callback, data) as (trainer, model):
+            callback.notes = [schedule.line] if schedule and schedule.line else []
+            with _built(build, fold, callback, data, plan) as (trainer, model):
                 data = data.for_model(model)
+                data.pool  # noqa: B018 - loaded before the data is copied, so that all share it
                 parts.append(part := data.for_fold(fold, folds) if folds > 1 else data)
                 if trainer.max_epochs is None and trainer.max_steps == -1:
-                    trainer.fit_loop.max_epochs = model.recommended_epochs(part, trainer.world_size, trainer)
+                    epochs = (
+                        schedule.epochs if schedule else model.recommended_epochs(part, trainer.world_size, trainer)
+                    )
+                    trainer.fit_loop.max_epochs = epochs
                 with group.member(trainer, folder.name, "fold"):
                     trainer.fit(model, datamodule=part, ckpt_path=callback.resume_from, weights_only=True)
             if not isinstance(callback, _Fold):
                 assert callback.results is not None
                 return callback.results
             outcomes.append(callback.outcome)
+            # Another fold's images must not get another network.
+            plan = plan or model.plan or Plan(str(model.recipe.backbone), model.recipe.backbone_options or {})
         final = None
         if refit:
             # The first fold's choices are those that `config.yaml` records.
-            final = _train_final(build, FinalModel(out, outcomes, model.data_spec.own_inputs, config), parts[0], group)
+            last = FinalModel(out, outcomes, model.data_spec.own_inputs, config)
+            final = _train_final(build, last, parts[0], group, plan)
         results = finish_run(out, outcomes, model, write=trainer.is_global_zero, final=final)
         if trainer.is_global_zero:
             _show_summary(trainer, model, group, results)
         return results
 
 
-def _train_final(build: Build, callback: FinalModel, data: ImageDataModule, group: RunGroup) -> Trained:
-    with _built(build, data.folds, callback, data) as (trainer, model):
+def _train_final(
+    build: Build, callback: FinalModel, data: ImageDataModule, group: RunGroup, plan: Plan | None
+) -> Trained:
+    with _built(build, data.folds, callback, data, plan) as (trainer, model):
         callback.limit(trainer)
         with group.member(trainer, "final", "refit"):
             trainer.fit(model, datamodule=data.for_refit(), ckpt_path=callback.resume_from, weights_only=True)
@@ -131,7 +156,7 @@ def _train_final(build: Build, callback: FinalModel, data: ImageDataModule, grou
 
 @contextmanager
 def _built(
-    build: Build, number: int, callback: RunFolder, data: ImageDataModule
+    build: Build, number: int, callback: RunFolder, data: ImageDataModule, plan: Plan | None = None
 ) -> Iterator[tuple[Trainer, ImageClassifier]]:
     """A Trainer and its model, which do not depend on whether earlier ones were trained in this process."""
     with _seeded(data.seed + number):
@@ -139,6 +164,8 @@ def _built(
         if trainer.is_global_zero:
             require_writable(callback.out, data, resume=callback.resume)
         callback.restore_layers(model)
+        if plan and is_open(model):
+            model.plan = plan
         yield trainer, model
 
 

@@ -95,6 +95,10 @@ def predict_outcome(trainer: Trainer, model: ImageClassifier, trained: Trained, 
     return Outcome(**vars(trained), best_epoch=best_epoch, validation=validation, pictures=by_row, training=training)
 
 
+def training_sample_size(model: ImageClassifier) -> int:
+    return max(100, TRAIN_SAMPLE_PIXELS // model.working_side**2)
+
+
 class _Passes:
     def __init__(self, trainer: Trainer, model: ImageClassifier) -> None:
         self.trainer, self.model, self.data = trainer, model, trainer.datamodule  # type: ignore[attr-defined]
@@ -148,7 +152,7 @@ class _Passes:
         return None
 
     def training_sample(self) -> Predictions | None:
-        count = max(100, TRAIN_SAMPLE_PIXELS // self.model.working_side**2)
+        count = training_sample_size(self.model)
         if isinstance(self.data, ImageDataModule) and self.is_stock:
             images = self.data.parts.train.take(_sample(range(len(self.data.parts.train)), count))
             return self.predict(set_loader(self.data, images, self.model), range(len(images)))

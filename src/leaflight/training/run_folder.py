@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,8 @@ class RunFolder(BestAndLast):
 
     # Whether the run ends with a final model on every labelled image, which takes several Trainers: see `fit`.
     refit = False
+    # Lines for the summary, on choices that were made before the Trainer was.
+    notes: Sequence[str] = ()
 
     def __init__(
         self, out: str | os.PathLike[str], *, resume: bool = False, config: Mapping[str, Any] | None = None
@@ -108,7 +110,7 @@ class RunFolder(BestAndLast):
         if isinstance(data, ImageDataModule):
             _refuse_seen(pl_module, data)
             pl_module.provenance = pl_module.provenance.after(data.parts.provenance)
-            self._summary = DataSummary.of(data, pl_module.plan)
+            self._summary = DataSummary.of(data, [*[f"Network: {pl_module.plan}"] * bool(pl_module.plan), *self.notes])
         config = {**resolved_config(trainer, pl_module, self.config), "refit": self.refit}
         if dashboard := dashboard_of(trainer):
             dashboard.run_config = config

@@ -1,5 +1,6 @@
 """Look at all of a run's data before any training time is spent, and say what was found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,7 +12,6 @@ from leaflight.data.parts import MOST_UNREADABLE
 from leaflight.errors import LeaflightError, some
 from leaflight.evaluation.predictions import Predictions
 from leaflight.evaluation.submission import fill_submission
-from leaflight.models.plans import Plan
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class DataSummary:
     train_images: int = 0
 
     @classmethod
-    def of(cls, data: ImageDataModule, plan: Plan | None = None) -> "DataSummary":
+    def of(cls, data: ImageDataModule, choices: Sequence[str] = ()) -> "DataSummary":
+        """`choices` are lines on the model that will train on it."""
         layout, parts, pool = data.layout, data.parts, data.pool
         notes, failures, to_submit = list(layout.notes), list(pool.failures), None
         if layout.sample_submission is not None and layout.test is not None:
@@ -59,9 +60,9 @@ class DataSummary:
             "Classes: " + some((f"{name} ({count:,})" for name, count in zip(data.classes, counts, strict=True)), 12),
             f"{title}   {split}{fold if data.folds > 1 else ''}",
             f"Mirror:  {data.mirroring}",
-            *([f"Network: {plan}"] if plan else []),
             *data.pixel_notes,
             *parts.lines,
+            *choices,
         ]
         skipped = [*layout.skipped, *failures, *parts.left_out]
         return cls(layout.sample_submission, to_submit, skipped, lines + notes, len(parts.train))

@@ -62,8 +62,20 @@ def side_at(trainer: Trainer, step: int, full_side: int) -> int:
     progress = (step + 1) / min(trainer.estimated_stepping_batches, longest)
     for scale, until in SCALES:
         if 0 < progress <= until:
-            return min(full_side, max(LEAST_SIDE, STRIDE * round(full_side * scale / STRIDE)))
+            return _scaled(full_side, scale)
     return full_side
+
+
+def mean_cost(full_side: int) -> tuple[int, float]:
+    """A run's first side, and where its mean count of pixels lies from that side's, at 0, to the full one's, at 1."""
+    scales, ends = zip(*SCALES, (1, 1), strict=True)
+    sides = [_scaled(full_side, scale) for scale in scales[:-1]] + [full_side]
+    pixels = sum(side**2 * (end - start) for side, start, end in zip(sides, (0, *ends), ends, strict=False))
+    return sides[0], (pixels - sides[0] ** 2) / max(1, full_side**2 - sides[0] ** 2)
+
+
+def _scaled(full_side: int, scale: float) -> int:
+    return min(full_side, max(LEAST_SIDE, STRIDE * round(full_side * scale / STRIDE)))
 
 
 def shrunken(images: Tensor, side: int, *, crop: bool) -> Tensor:
