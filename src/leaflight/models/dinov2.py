@@ -69,10 +69,15 @@ class DinoV2(TimmBackbone):
             side = PATCH_SIDE * round(image_size / PATCH_SIDE) if image_size > TINY_SIDE else PHOTO_SIZE
         if not isinstance(side, int) or side < 2 * PATCH_SIDE or side % PATCH_SIDE:
             raise LeaflightError(f"The side of dinov2 must be a multiple of {PATCH_SIDE} from 28, not {side!r}.")
+        if pretrained and not folder and not timm_sources.fetch(timm_name(size)):
+            raise LeaflightError(
+                f"The pretrained weights of dinov2 cannot be had. Without a network, copy the {timm_sources.WEIGHTS} "
+                f"of timm/{timm_name(size)} into a folder, and give --model.backbone_options.folder FOLDER."
+            )
         weights = timm_sources.weights_in(folder) if folder and pretrained else {}
         super().__init__(timm_name(size), image_size, pretrained, {"side": side, "img_size": side, **weights})
         self.saved_options = {"size": size, "side": side, "tuning": tuning}
-        self.recipe, self.kept_patches = RECIPES[tuning], KEPT_PATCHES[tuning] if pretrained else 1.0
+        self.recipe, self.kept_patches = RECIPES[tuning], KEPT_PATCHES[tuning]
         width = self.network.embed_dim
         # One norm serves every tap, so that it can have nothing to learn.
         self.network.norm = nn.LayerNorm(width, elementwise_affine=False)
@@ -107,7 +112,7 @@ class DinoV2(TimmBackbone):
         depth = self._frozen_depth()
         done = STATISTICS * sum(tap <= depth for tap in TAPS)
         tokens = frozen[:, done:]
-        if self.training and depth < TAPS[-1]:
+        if self.training and 0 < depth < TAPS[-1]:
             tokens = _with_fewer_patches(tokens, self.kept_patches)
         taps, _ = self._through(tokens, range(depth, TAPS[-1]))
         return (torch.cat([frozen[:, :done], *taps], dim=1).flatten(1) - self.centre) / self.spread

@@ -189,11 +189,8 @@ def _can_fold(data: ImageDataModule) -> bool:
 
 
 def _require_plannable(trainer: Trainer) -> None:
-    if (
-        trainer.max_steps != -1
-        or trainer.max_epochs == -1
-        or any(isinstance(each, Timer) for each in trainer.callbacks)
-    ):  # type: ignore[attr-defined]
+    has_timer = any(isinstance(each, Timer) for each in trainer.callbacks)  # type: ignore[attr-defined]
+    if has_timer or trainer.max_steps != -1 or trainer.max_epochs == -1:
         raise LeaflightError("--time sets the length of the run, so leave --trainer.max_steps and max_time unset.")
     if trainer.world_size > 1 or trainer.strategy.root_device.type == "xla":
         raise LeaflightError("--time plans for one CPU or GPU. Leave --trainer.devices unset, or give epochs instead.")

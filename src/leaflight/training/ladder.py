@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from leaflight.data.module import ImageDataModule
-from leaflight.models.backbones import PHOTO_BACKBONE, TINY_BACKBONE
+from leaflight.models import backbones
 from leaflight.models.plans import DINOV2, QUICK_SIDE, Plan
 from leaflight.sizes import TINY_SIDE
 
@@ -30,14 +30,17 @@ class Rung:
 
 def ladder(default: Plan | None, data: ImageDataModule, *, is_free: bool, may_fold: bool) -> tuple[list[Rung], int]:
     """The rungs for data with this default plan, and the default's place. Unless `is_free`, the network stays."""
-    if default is None or not is_free or default.backbone == TINY_BACKBONE:
+    if default is None or not is_free or default.backbone == backbones.TINY_BACKBONE:
         below, usual, above = [], Rung(default, (0.0, LONGEST)), []
     elif default.backbone == DINOV2:
         *below, usual = [*_quick_rungs(), *_dinov2_rungs(default)]
         above = _stronger_dinov2(usual)
     elif data.image_size <= TINY_SIDE:
-        below = [Rung(Plan(PHOTO_BACKBONE, {"side": side}), (0.5, 1.0), 1.8) for side in (64, 96)]
-        usual, above = Rung(default, (1.0, 2.0), 2.5), [Rung(Plan(PHOTO_BACKBONE, {"side": 160}), (1.5, 3.0), 2)]
+        below = [Rung(Plan(backbones.PHOTO_BACKBONE, {"side": side}), (0.5, 1.0), 1.8) for side in (64, 96)]
+        usual, above = (
+            Rung(default, (1.0, 2.0), 2.5),
+            [Rung(Plan(backbones.PHOTO_BACKBONE, {"side": 160}), (1.5, 3.0), 2)],
+        )
     else:
         below = [*_quick_rungs(), Rung(Plan(DINOV2, {"side": QUICK_SIDE}), growth=1.6)]
         usual, above = Rung(default, (0.6, LONGEST), 1.3), []
