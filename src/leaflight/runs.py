@@ -55,8 +55,8 @@ def read_marker(run: Path) -> dict[str, int]:
     return {"refit": False, **marker}
 
 
-def checkpoints(source: Path) -> list[Path]:
-    """The checkpoints that predict for a run folder, or the one that is named."""
+def checkpoints(source: Path, *, scored: bool = False) -> list[Path]:
+    """The checkpoints that predict for a run folder, or that it was `scored` with; or else the one that is named."""
     if source.is_file():
         return [source]
     if not source.is_dir():
@@ -67,6 +67,8 @@ def checkpoints(source: Path) -> list[Path]:
             raise LeaflightError(
                 f"The final model of {source} is not finished. Resume with: leaflight fit --ckpt_path {source}"
             )
+        if scored:
+            return [folder / MODEL for folder in scored_folders(source, marker["folds"], refit=True)]
     elif marker.get("folds", 1) > 1:
         if not marker["finished"]:
             raise LeaflightError(

@@ -228,3 +228,14 @@ def test_too_little_time_to_decode_is_refused_before_decoding(tmp_path, monkeypa
     with pytest.raises(LeaflightError, match="decoding the 60 images takes about 15m"):
         budget._require_time_to_decode(Budget(600, started=0), data)
     assert "pool" not in vars(data)
+
+
+@pytest.mark.parametrize(
+    ("count", "options", "is_refitted"),
+    [(18, {}, True), (18, {"refit": False}, False), (18, {"max_epochs": 1}, False), (36, {}, False)],
+)
+def test_very_few_images_a_class_all_train(count, options, is_refitted, tmp_path):
+    data = scenes(count, 80, tinted=True)
+    scores = leaflight.fit(ImageClassifier(data.task, data.classes), data, tmp_path / "run", **options, **QUIET).scores
+    assert scores.get("refit", {}).get("images") == (count if is_refitted else None)
+    assert scores["images"] == len(data.parts.val)

@@ -69,12 +69,12 @@ def test_the_scores_are_those_of_a_run_without_it(cli, refitted, photos, tmp_pat
 
 def test_commands_never_score_it_on_its_training_images(cli, refitted, photos, tmp_path):
     cli("test", "--config", refitted / "config.yaml", "--ckpt_path", refitted, "--out", tmp_path / "test.json")
-    cli("validate", photos, "--ckpt_path", refitted / "fold_0", "--out", tmp_path / "val.json")
+    cli("validate", photos, "--ckpt_path", refitted, "--out", tmp_path / "val.json")
     for name, scores in (("test", metrics(refitted)["test"]), ("val", metrics(refitted))):
         again = json.loads((tmp_path / f"{name}.json").read_text())
         assert again["images"] == 12 and again["log_loss"] == pytest.approx(scores["log_loss"], abs=1e-6)
     with pytest.raises(SystemExit, match="trained on the validation images too"):
-        cli("validate", photos, "--ckpt_path", refitted)
+        cli("validate", photos, "--ckpt_path", refitted / "model.ckpt")
     with pytest.raises(SystemExit, match="now held out for validation"):
         cli("fit", photos, "--ckpt_path", refitted / "model.ckpt", "--out", tmp_path / "on", "--data.test_share", 0.2)
     others = fake_data.class_folders(tmp_path / "others", seed=1)

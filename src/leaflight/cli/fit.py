@@ -107,7 +107,7 @@ def _train(cli: FitCLI, out: Path, earlier: EarlierRun | None, arguments: list[s
 
     copied = earlier if earlier and resume and earlier.folder.resolve() != out.resolve() else None
     try:
-        with claimed(out, copied, starts, refit=refit) if _is_first_process() else nullcontext():
+        with claimed(out, copied, starts, refit=bool(refit)) if _is_first_process() else nullcontext():
             return train_run(
                 build, cli.datamodule, out, folds, refit=refit, resume=resume, budget=budget, config=cli.settings
             )
@@ -123,9 +123,8 @@ def _first_weights(named: str | None, earlier: EarlierRun | None, out: Path) -> 
     # If it is `out` itself, the run was stopped before it had written anything, and simply starts.
     if source is None or source.resolve() == out.resolve():
         return []
-    if earlier and earlier.refit:  # Its final model has seen the images that a new run would be scored on.
-        return [folder / runs.MODEL for folder in runs.scored_folders(source, earlier.folds, refit=True)]
-    return runs.checkpoints(source)
+    # A final model has seen the images that a new run would be scored on.
+    return runs.checkpoints(source, scored=True)
 
 
 def _is_first_process() -> bool:

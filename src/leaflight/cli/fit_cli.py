@@ -78,9 +78,9 @@ class FitCLI(LightningCLI):
         parser.add_argument("--folds", type=int | None, help="Cross-validate with this many folds, as an ensemble.")
         parser.add_argument(
             "--refit",
-            type=bool,
-            default=False,
-            help="Then train the final model on the validation images too. Scores stay those of held-out images.",
+            type=bool | None,
+            help="Then train the final model on the validation images too, as is the default for very few photos. "
+            "Scores stay those of held-out images.",
         )
         parser.add_argument(
             "--ckpt_path",

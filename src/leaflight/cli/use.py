@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from lightning import Fabric
 
+from leaflight import runs
 from leaflight.cli.arguments import plain_errors
 from leaflight.cli.display import print_scores
 from leaflight.cli.groups import AUGMENTATION, SAMPLING, SPLIT, TRAINING_ONLY, TrainedModel
@@ -136,14 +137,24 @@ def _score(
             for note in notes:
                 print(note)
             print_scores(title, scores)
+            if part == "val" and runs.read_marker(run.expanduser()).get("refit"):
+                print(
+                    "\nThese scores are not those of the run's final model, which was trained on its validation images."
+                )
             if out:
                 write_text(out, json.dumps(scores, indent=2, ensure_ascii=False))
 
-    _with_predictor(work, data, run, model, devices)
+    _with_predictor(work, data, run, model, devices, scored=part == "val")
 
 
 def _with_predictor(
-    work: Callable[[Predictor], None], data: ImageDataModule, run: Path, model: Model, devices: Devices
+    work: Callable[[Predictor], None],
+    data: ImageDataModule,
+    run: Path,
+    model: Model,
+    devices: Devices,
+    *,
+    scored: bool = False,
 ) -> None:
     """Load the run on its devices, and do the work in each of their processes."""
     precision: Any = devices.precision
@@ -157,7 +168,7 @@ def _with_predictor(
         fabric = Fabric(
             accelerator=devices.accelerator, devices=count, num_nodes=devices.num_nodes, precision=precision
         )
-    options = {"data": data, "tta": model.tta, "bfloat16": bfloat16}
+    options = {"data": data, "tta": model.tta, "bfloat16": bfloat16, "scored": scored}
     fabric.launch(lambda fabric: work(load(run, model.model_class, fabric=fabric, **options)))  # type: ignore[arg-type]
 
 

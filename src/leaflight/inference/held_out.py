@@ -35,7 +35,8 @@ def predict_held_out(predictor: Predictor, data: ImageDataModule, part: Literal[
     if part == "val" and trained.any() and not any(len(model.provenance.validated_on) for model in models):
         raise LeaflightError(
             "This is the final model of a run with --refit, which was trained on the validation images too. The run's "
-            "metrics.json has the held-out scores. To repeat them, name a scored model, such as the run's fold_0."
+            "metrics.json has the held-out scores. To repeat them, "
+            "give validate the run folder, or load it with scored=True."
         )
     if part == "val" and validated.any() and (seen.all() or not given) and (trained.any() or seen.all()):
         each = []

@@ -190,6 +190,7 @@ def load(
     *,
     data: LightningDataModule | None = None,
     fabric: Fabric | None = None,
+    scored: bool = False,
     **options: Any,
 ) -> Predictor:
     """Open a run folder or a checkpoint for prediction. It needs no network, and runs no code from the files.
@@ -199,12 +200,13 @@ def load(
         model_class: The subclass that was trained, if it changes how the network is built or run.
         data: A DataModule of the class that was trained with, if that changes batches or has `extra_inputs`.
         fabric: Lightning's choice of devices and precision; by default the best single one.
+        scored: Of a run with `refit`, open the models that its validation scores are of, and not the final one.
         options: Options of `ImageClassifier` to change, such as `tta=True` or `bfloat16=False`, or a `backbone` or
             `head` that was given as a module.
     """
     fabric = fabric or Fabric(devices=1)
     hardware.require_kernels(fabric.device)
-    paths = runs.checkpoints(Path(run).expanduser())
+    paths = runs.checkpoints(Path(run).expanduser(), scored=scored)
     models = [load_classifier(path, model_class, **options).to(fabric.device) for path in paths]
     if len({model.labels.classes for model in models}) > 1:
         raise LeaflightError(f"The folds of {run} do not have the same classes.")

@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import torch
+from lightning.pytorch.accelerators import CUDAAccelerator, MPSAccelerator
 
 from leaflight.errors import LeaflightError
 
@@ -29,6 +30,11 @@ def fast_at_bfloat16(device: torch.device) -> bool:
         return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     flags = Path("/proc/cpuinfo")  # torch_xla needs a torch from before that call.
     return flags.is_file() and b"avx512_bf16" in flags.read_bytes()
+
+
+def has_accelerator() -> bool:
+    """Whether a Trainer would find a GPU."""
+    return CUDAAccelerator.is_available() or MPSAccelerator.is_available()
 
 
 def needs_float16(device: torch.device) -> bool:

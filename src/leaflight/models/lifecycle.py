@@ -117,12 +117,15 @@ class BuiltOnce(LightningModule):
     def recommended_epochs(self, data: Any, devices: int = 1, trainer: Trainer | None = None) -> int:
         """The epochs that `leaflight fit` gives this model on an `ImageDataModule`.
 
-        This builds its layers, for the device of the `trainer` or else for a CPU.
+        This builds its layers, for the device of the `trainer` or else for the best that there is.
         """
-        data = data.for_model(self)
-        self._choose(data, trainer)
-        self._build(data.image_size)
-        return self.fitting_recipe(data, trainer).epochs(len(data.parts.train) // data.batch_size // devices)
+        matched = data.for_model(self)
+        if matched.layout is vars(data).get("layout") and matched.preprocessing == data.preprocessing:
+            matched.pool = data.pool  # The fit will need it too.
+        self._choose(matched, trainer)
+        self._build(matched.image_size)
+        steps = len(matched.parts.train) // matched.batch_size // devices
+        return self.fitting_recipe(matched, trainer).epochs(steps) * (self.plan.length if self.plan else 1)
 
     def setup(self, stage: str) -> None:
         self._prepare()

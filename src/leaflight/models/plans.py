@@ -10,7 +10,7 @@ from lightning import Trainer
 from leaflight.data.layouts import Layout
 from leaflight.data.module import ImageDataModule
 from leaflight.data.pixel_choices import native_size
-from leaflight.models import backbones, evidence
+from leaflight.models import backbones, evidence, hardware
 from leaflight.models.callbacks.probing import can_probe
 from leaflight.models.description import is_stock
 from leaflight.sizes import TINY_SIDE
@@ -34,12 +34,14 @@ class Plan:
     Attributes:
         backbone: Its name.
         options: Its `backbone_options`, from which its recipe follows.
+        length: How many times its recipe's epochs it gets.
         reason: A phrase to follow "as".
     """
 
     backbone: str
     options: dict[str, Any] = field(default_factory=dict)
     reason: str = ""
+    length: int = 1
 
     def __str__(self) -> str:
         options = ", ".join(f"{name} {value}" for name, value in self.options.items())
@@ -72,7 +74,7 @@ def default_plan(model: Any, data: ImageDataModule, trainer: Trainer | None) -> 
     if plan := general_plan(model, data):
         return plan
     general = backbones.default_backbone(data.image_size)
-    is_accelerated = trainer is not None and trainer.strategy.root_device.type != "cpu"
+    is_accelerated = trainer.strategy.root_device.type != "cpu" if trainer else hardware.has_accelerator()
     for plan in _candidates(data, is_accelerated):
         if plan.backbone == general or has_weights(plan):
             return plan
@@ -94,7 +96,8 @@ def image_count(layout: Layout) -> int:
 
 def _candidates(data: ImageDataModule, is_accelerated: bool) -> Iterator[Plan]:
     count, is_tiny = image_count(data.layout), data.image_size <= TINY_SIDE
-    tuning = {"tuning": "deep"} if is_accelerated else {}
+    # On an accelerator, starting and reading take most of a run's time, so more training costs little.
+    tuning, length = ({"tuning": "deep"}, 2) if is_accelerated else ({}, 1)
     if is_tiny:
         if native_size(data.layout.train) > TINY_SIDE:
             yield Plan(backbones.TINY_BACKBONE, reason="the images are shrunken to a tiny size")
@@ -102,7 +105,7 @@ def _candidates(data: ImageDataModule, is_accelerated: bool) -> Iterator[Plan]:
             yield Plan(backbones.TINY_BACKBONE, reason=reason)
         if count <= FEW_IMAGES:
             yield Plan(DINOV2, tuning, "the images are few")
-        yield Plan(backbones.PHOTO_BACKBONE, {"side": TINY_WORKING_SIDE}, "the images are tiny photos")
+        yield Plan(backbones.PHOTO_BACKBONE, {"side": TINY_WORKING_SIDE}, "the images are tiny photos", length)
         return
     is_quick = count > FEW_IMAGES and not is_accelerated and not data.is_size_chosen
     options = {"side": QUICK_SIDE} if is_quick else tuning
@@ -110,4 +113,4 @@ def _candidates(data: ImageDataModule, is_accelerated: bool) -> Iterator[Plan]:
         yield Plan(DINOV2, options, f"there are fewer than {MANY_IMAGES:,} images")
     elif has_weights(Plan(DINOV2)) and evidence.is_easy_for_frozen_features(data.parts.train, data.labels):
         yield Plan(DINOV2, options, "its frozen features already tell the classes apart")
-    yield Plan(backbones.PHOTO_BACKBONE, reason="there are images enough to train most of it")
+    yield Plan(backbones.PHOTO_BACKBONE, reason="there are images enough to train most of it", length=length)

@@ -24,7 +24,7 @@ from leaflight.tracking.dashboard import Dashboard, dashboard_of, logger_of
 from leaflight.tracking.group import RunGroup
 from leaflight.training.budget import Budget, Schedule, schedule_for
 from leaflight.training.outcome import Outcome, Trained
-from leaflight.training.refit import FinalModel, require_refittable
+from leaflight.training.refit import FinalModel, has_none_to_spare, is_cheap_to_refit, require_refittable
 from leaflight.training.results import Results, finish_run
 from leaflight.training.run_folder import RunFolder, require_writable, show_results
 
@@ -40,7 +40,7 @@ def fit(
     *,
     time: str | float | None = None,
     folds: int | None = None,
-    refit: bool = False,
+    refit: bool | None = None,
     resume: bool = False,
     **trainer_options: Any,
 ) -> Results:
@@ -54,7 +54,7 @@ def fit(
             device is planned: whichever of the network, the epochs and the folds you leave open.
         folds: Cross-validate with this many folds, which predict as an ensemble.
         refit: Then train the run's final model, on the validation images too. The validation scores remain those of
-            the models that never saw them.
+            the models that never saw them. It is the default for photos of which there are ten or fewer a class.
         resume: Continue the unfinished run in `out`. Finished models are not trained again.
         trainer_options: Arguments for each `Trainer`. Without a limit, it runs the recommended epochs.
     """
@@ -84,7 +84,7 @@ def train_run(
     folds: int | None,
     *,
     resume: bool,
-    refit: bool = False,
+    refit: bool | None = None,
     budget: Budget | None = None,
     config: Mapping[str, Any] | None = None,
 ) -> Results:
@@ -93,6 +93,12 @@ def train_run(
     `build` makes a Trainer with a callback, and a model. It gets the fold's number, or `folds` for the final model.
     """
     require_range("--folds", folds, 1)
+    if refit is None and resume and (marker := runs.read_marker(out)):
+        refit = bool(marker["refit"])
+    if refit is None and not folds and has_none_to_spare(data):
+        with _built(build, 0, RunFolder(out, resume=resume), data) as (trainer, model):
+            refit = is_cheap_to_refit(trainer, model, data)
+    refit = bool(refit)
     schedule = Schedule.recorded_in(out) if budget and resume else None
     if budget and not schedule:
         with _built(build, 0, RunFolder(out, resume=resume), data) as (trainer, model):
@@ -118,7 +124,6 @@ def train_run(
             callback.notes = [schedule.line] if schedule and schedule.line else []
             with _built(build, fold, callback, data, plan) as (trainer, model):
                 data = data.for_model(model)
-                data.pool  # noqa: B018 - loaded before the data is copied, so that all share it
                 parts.append(part := data.for_fold(fold, folds) if folds > 1 else data)
                 if trainer.max_epochs is None and trainer.max_steps == -1:
                     epochs = (

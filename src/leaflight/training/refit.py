@@ -15,12 +15,31 @@ from lightning.pytorch.callbacks import EarlyStopping
 from leaflight.data.loaders import first_loader
 from leaflight.data.module import ImageDataModule
 from leaflight.errors import LeaflightError
+from leaflight.models import plans
 from leaflight.models.callbacks.own_inputs import overrides
 from leaflight.models.classifier import ImageClassifier
 from leaflight.training.outcome import Outcome, Trained, predict_tests
 from leaflight.training.run_folder import RunFolder
 
 log = logging.getLogger("leaflight")
+
+SCARCE_IMAGES = 10
+
+
+def has_none_to_spare(data: ImageDataModule) -> bool:
+    """Whether there are so few images a class that holding some out for good would cost several points."""
+    is_drawn = data.options.val_share is None and data.layout.val is None
+    return is_drawn and len(data.layout.train) <= min(SCARCE_IMAGES * len(data.classes), plans.FEW_IMAGES)
+
+
+def is_cheap_to_refit(trainer: Trainer, model: ImageClassifier, data: ImageDataModule) -> bool:
+    """Whether this is the default run of a probed network, with nothing of the user's that expects one model."""
+    is_default = trainer.max_epochs is None and trainer.max_steps == -1 and type(data) is ImageDataModule
+    return (
+        is_default
+        and plans.is_open(model)
+        and plans.default_plan(model, data.for_model(model), trainer).backbone == plans.DINOV2
+    )
 
 
 def final_epochs(scored: Sequence[Outcome]) -> int:

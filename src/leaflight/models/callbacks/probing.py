@@ -72,7 +72,7 @@ class ProbedHead(Callback):
         self._rows = rows[:MOST_ROWS]
         is_new, is_plain = not head.weight.any(), _is_plain(pl_module, data)
         is_unchanged = data.augment == "none" and not overrides(data, "configure_augmentation")
-        self._ends_with_probe = is_plain and is_unchanged and len(train) <= len(self._rows)
+        self._ends_with_probe = is_plain and len(train) <= len(self._rows)
         store = _store(trainer, pl_module, len(val) + len(rows) * is_unchanged)
         # A resumed run records the same batches as an unbroken one, and so the same numbers.
         with store.recording() if store is not None and is_unchanged else nullcontext():
