@@ -156,9 +156,8 @@ def test_more_time_buys_more_and_never_too_much(count, side, tmp_path):
     data.parts  # noqa: B018 - split once
     for seconds in (110, 200, 400, 900, 3000, 100_000):
         last = scheduled(data, seconds, tmp_path)
-        number, unit = last.line.split("about ")[1].split()[0][:-1], last.line.split("about ")[1].split()[0][-1]
-        expected.append(float(number) * budget.UNITS[unit])
-        assert expected[-1] <= seconds + 60 * (unit == "m")
+        expected.append(Budget.of(last.lines[0].split("about ")[1].split()[0]).seconds)
+        assert expected[-1] <= seconds + 60 * (seconds >= 200)  # Longer times are rounded up to minutes.
     assert expected == sorted(expected) and expected[0] < expected[-1] / 4 and last.folds == 5
 
 

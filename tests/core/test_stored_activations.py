@@ -237,3 +237,18 @@ def test_weights_come_from_a_folder_that_the_run_then_does_not_need(photos, tmp_
 def test_options_that_cannot_work_are_refused(photos, options, message):
     with pytest.raises(LeaflightError, match=message):
         fitted(photos, **options)
+
+
+@pytest.mark.parametrize(("options", "last"), [({}, 5), ({"label_smoothing": 0.1}, 17)])
+def test_a_head_that_is_not_fitted_again_ends_on_whole_images(photos, options, last):
+    tokens = []
+
+    class Counting(Callback):
+        def on_fit_start(self, trainer, pl_module):
+            block = pl_module.backbone.network.blocks[11]
+            block.register_forward_hook(
+                lambda _, inputs, output: tokens.extend([output.shape[1]] * output.requires_grad)
+            )
+
+    model = fitted(photos, callbacks=[Counting()], **options)
+    assert (tokens[0], tokens[-1]) == (5, last) and model.backbone.training

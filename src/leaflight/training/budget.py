@@ -70,12 +70,12 @@ class Budget:
 
 @dataclass(frozen=True)
 class Schedule:
-    """What a run is to do. The `plan` is None for a network that is the user's choice."""
+    """What a run is to do, and `lines` that say so. None leaves the network or the epochs to the model."""
 
-    plan: Plan | None
-    epochs: int
-    folds: int
-    line: str = ""
+    plan: Plan | None = None
+    epochs: int | None = None
+    folds: int = 1
+    lines: tuple[str, ...] = ()
 
     @classmethod
     def recorded_in(cls, out: Path) -> "Schedule | None":
@@ -125,7 +125,7 @@ def schedule_for(
     chosen = f"{epochs} epoch{'s' * (epochs > 1)}" + f" in each of {count} folds, which predict together" * (count > 1)
     line = f"Time:    {chosen}; about {_spoken(expected)} of the {_spoken(budget.seconds)} given"
     plan = rung.plan and replace(rung.plan, reason="that is the best that fits --time") if is_free else default
-    return Schedule(plan, epochs, count, line)
+    return Schedule(plan, epochs, count, (line,))
 
 
 class _Costs:

@@ -93,18 +93,8 @@ def train_run(
     `build` makes a Trainer with a callback, and a model. It gets the fold's number, or `folds` for the final model.
     """
     require_range("--folds", folds, 1)
-    if refit is None and resume and (marker := runs.read_marker(out)):
-        refit = bool(marker["refit"])
-    if refit is None and not folds and has_none_to_spare(data):
-        with _built(build, 0, RunFolder(out, resume=resume), data) as (trainer, model):
-            refit = is_cheap_to_refit(trainer, model, data)
-    refit = bool(refit)
-    schedule = Schedule.recorded_in(out) if budget and resume else None
-    if budget and not schedule:
-        with _built(build, 0, RunFolder(out, resume=resume), data) as (trainer, model):
-            data = data.for_model(model)
-            schedule = schedule_for(budget, model, data, trainer, out, folds=folds, refit=refit)
-    folds, plan = (schedule.folds, schedule.plan) if schedule else (folds or 1, None)
+    data, schedule, refit = _settled(build, data, out, folds, refit, budget, resume=resume)
+    folds, plan = schedule.folds, schedule.plan
     folders, models = runs.scored_folders(out, folds, refit), folds + refit
     if resume and runs.read_marker(out).get("refit", refit) != refit:
         raise LeaflightError(
@@ -120,15 +110,12 @@ def train_run(
     with RunGroup(out, models, resume=resume) as group:
         for fold, folder in enumerate(folders):
             callback = (_Fold if models > 1 else RunFolder)(out, resume=resume or fold > 0, config=config)
-            callback.folder, callback.refit = folder, refit
-            callback.notes = [schedule.line] if schedule and schedule.line else []
+            callback.folder, callback.refit, callback.notes = folder, refit, schedule.lines
             with _built(build, fold, callback, data, plan) as (trainer, model):
                 data = data.for_model(model)
                 parts.append(part := data.for_fold(fold, folds) if folds > 1 else data)
                 if trainer.max_epochs is None and trainer.max_steps == -1:
-                    epochs = (
-                        schedule.epochs if schedule else model.recommended_epochs(part, trainer.world_size, trainer)
-                    )
+                    epochs = schedule.epochs or model.recommended_epochs(part, trainer.world_size, trainer)
                     trainer.fit_loop.max_epochs = epochs
                 with group.member(trainer, folder.name, "fold"):
                     trainer.fit(model, datamodule=part, ckpt_path=callback.resume_from, weights_only=True)
@@ -147,6 +134,30 @@ def train_run(
         if trainer.is_global_zero:
             _show_summary(trainer, model, group, results)
         return results
+
+
+def _settled(
+    build: Build,
+    data: ImageDataModule,
+    out: Path,
+    folds: int | None,
+    refit: bool | None,
+    budget: Budget | None,
+    *,
+    resume: bool,
+) -> tuple[ImageDataModule, Schedule, bool]:
+    """The data, as far as it was read for this, the run's schedule, and whether it ends with a final model."""
+    if refit is None and resume and (marker := runs.read_marker(out)):
+        refit = bool(marker["refit"])
+    schedule = Schedule.recorded_in(out) if budget and resume else None
+    may_refit = refit is None and not folds and has_none_to_spare(data)
+    if may_refit or (budget and not schedule):
+        with _built(build, 0, RunFolder(out, resume=resume), data) as (trainer, model):
+            data = data.for_model(model)
+            refit = bool(refit or (may_refit and is_cheap_to_refit(trainer, model, data)))
+            if budget and not schedule:
+                schedule = schedule_for(budget, model, data, trainer, out, folds=folds, refit=refit)
+    return data, schedule or Schedule(folds=folds or 1), bool(refit)
 
 
 def _train_final(

@@ -35,11 +35,7 @@ def has_none_to_spare(data: ImageDataModule) -> bool:
 def is_cheap_to_refit(trainer: Trainer, model: ImageClassifier, data: ImageDataModule) -> bool:
     """Whether this is the default run of a probed network, with nothing of the user's that expects one model."""
     is_default = trainer.max_epochs is None and trainer.max_steps == -1 and type(data) is ImageDataModule
-    return (
-        is_default
-        and plans.is_open(model)
-        and plans.default_plan(model, data.for_model(model), trainer).backbone == plans.DINOV2
-    )
+    return is_default and plans.is_open(model) and plans.default_plan(model, data, trainer).backbone == plans.DINOV2
 
 
 def final_epochs(scored: Sequence[Outcome]) -> int:

@@ -25,6 +25,7 @@ from leaflight.models.modes import evaluating
 log = logging.getLogger("leaflight")
 
 BATCH_SIZE = 16
+WHOLE_SHARE = 0.2
 INPUT_HOOKS = ("train_dataloader", "val_dataloader", "dataset", "extra_inputs")
 NETWORK_HOOKS = ("configure_head", "configure_model", "features", "forward", "unpack")
 OBJECTIVE_HOOKS = ("configure_loss", "configure_optimizers", "step", "training_step", "validation_step")
@@ -58,7 +59,7 @@ class ProbedHead(Callback):
         self.scores: dict[str, float] = {}
         self.weights: dict[str, Tensor] | None = None
         self._rows = np.empty(0, int)
-        self._ends_with_probe = False
+        self._ends_with_probe = self._is_whole = False
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self.scores, self.weights, self._ends_with_probe = {}, None, False
@@ -67,31 +68,43 @@ class ProbedHead(Callback):
             return
         train, val = data.parts.train, data.parts.val
         rows = np.random.default_rng(data.seed).permutation(len(train))
-        # A Trainer that is told to take few batches is not kept waiting for all the images.
-        rows = rows[: int((trainer.num_training_batches + 1) * data.batch_size * trainer.world_size)]
-        self._rows = rows[:MOST_ROWS]
+        rows = rows[: _limit(trainer, trainer.limit_train_batches, trainer.num_training_batches)]
+        val_rows = np.arange(len(val) * trainer.enable_validation)
+        if len(val_rows):
+            val_rows = val_rows[: _limit(trainer, trainer.limit_val_batches, trainer.num_val_batches[0])]
         is_new, is_plain = not head.weight.any(), _is_plain(pl_module, data)
-        is_unchanged = data.augment == "none" and not overrides(data, "configure_augmentation")
-        self._ends_with_probe = is_plain and len(train) <= len(self._rows)
-        store = _store(trainer, pl_module, len(val) + len(rows) * is_unchanged)
-        # A resumed run records the same batches as an unbroken one, and so the same numbers.
-        with store.recording() if store is not None and is_unchanged else nullcontext():
-            features = _features(trainer, pl_module, train, self._rows) if is_new or is_unchanged else None
-            if store is not None and is_unchanged and len(rows) > MOST_ROWS:
-                _features(trainer, pl_module, train, rows[MOST_ROWS:], width=1)
-        if is_new and features is not None:
-            self._fit(pl_module, data, _standardised(pl_module.backbone, features))
-        if trainer.enable_validation and (is_new or store is not None):
-            count = min(len(val), int(trainer.num_val_batches[0]) * data.batch_size * trainer.world_size)
-            with store.recording() if store is not None else nullcontext():
-                logits = _features(trainer, pl_module, val, np.arange(count), head=head)
+        self._rows, self._ends_with_probe = rows[:MOST_ROWS], is_plain and len(train) <= min(len(rows), MOST_ROWS)
+        # Augmented images never come again. A resumed run records the same batches, and so the same numbers.
+        is_repeated = data.augment == "none" and not overrides(data, "configure_augmentation")
+        store = _store(trainer, pl_module, len(val_rows) + len(rows) * is_repeated)
+        train_store = store if is_repeated else None
+        if is_new or train_store is not None:
+            features = _features(trainer, pl_module, train, self._rows, train_store)
             if is_new:
-                self._note(trainer, pl_module, logits, np.asarray(val.manifest.targets)[:count], is_plain=is_plain)
+                self._fit(pl_module, data, _standardised(pl_module.backbone, features))
+        if train_store is not None and len(rows) > MOST_ROWS:
+            _features(trainer, pl_module, train, rows[MOST_ROWS:], store, head)
+        if len(val_rows) and (is_new or store is not None):
+            logits = _features(trainer, pl_module, val, val_rows, store, head)
+            if is_new:
+                self._note(trainer, pl_module, logits, np.asarray(val.manifest.targets)[val_rows], is_plain=is_plain)
         if is_new and is_plain:
             trained = (item for item in pl_module.named_parameters() if item[1].requires_grad)
             self.weights = {name: weight.detach().to("cpu", copy=True) for name, weight in trained}
 
+    def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *step: Any) -> None:
+        # With no second probe, the head must get used to whole images in its steps. Only this mode drops patches.
+        is_late = trainer.global_step >= (1 - WHOLE_SHARE) * trainer.estimated_stepping_batches
+        backbone = pl_module.backbone
+        self._is_whole = (
+            is_late and not self._ends_with_probe and hasattr(backbone, "kept_patches") and backbone.training
+        )
+        if self._is_whole:
+            backbone.training = False
+
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *step: Any) -> None:
+        if self._is_whole:
+            pl_module.backbone.training = True
         # The head has learnt from some of the patches, and from a backbone that kept changing.
         if self._ends_with_probe and trainer.global_step == trainer.estimated_stepping_batches:
             data, self._ends_with_probe = trainer.datamodule, False  # type: ignore[attr-defined]
@@ -134,26 +147,31 @@ def _store(trainer: Trainer, model: Any, images: int) -> StoredActivations | Non
     return model.backbone_pass.stored
 
 
+def _limit(trainer: Any, limit: float, batches: float) -> int | None:
+    """A Trainer that is told to take only some batches is not kept waiting for all the images."""
+    is_all = isinstance(limit, float) and limit == 1
+    return None if is_all else int(batches) * trainer.datamodule.batch_size * trainer.world_size
+
+
 def _features(
     trainer: Trainer,
     model: Any,
     images: ImageSet,
     rows: np.ndarray,
-    *,
-    width: int | None = None,
+    store: StoredActivations | None = None,
     head: nn.Module | None = None,
 ) -> Tensor:
-    """The first `width` features of some images, or what a `head` makes of them, on the CPU of every process."""
+    """Some images' features, or what a `head` makes of them, on every process's CPU. A `store` records the images."""
     precision = trainer.precision_plugin
 
     def step(batch: list[Tensor]) -> list[Tensor]:
         floats = precision.convert_input(as_floats(batch[0].to(trainer.strategy.root_device)))
         with precision.forward_context():
             features = model.features(floats)
-            return [head(features) if head else features[:, :width].clone()]
+            return [features if head is None else head(features)]
 
     loader = DataLoader(Batches(images, None), BATCH_SIZE, collate_fn=already_collated)
-    with evaluating(model):
+    with evaluating(model), nullcontext() if store is None else store.recording():
         return map_batches(step, loader, rows.tolist(), trainer.strategy)[0]
 
 
