@@ -4,11 +4,13 @@ import sys
 import pandas as pd
 import torch
 from common import LABELS, PIXELS, QUIET, TARGETS, fit, metrics
+from lightning import seed_everything
 
 import leaflight
 from leaflight import ImageClassifier, ImageDataModule
 
 if __name__ == "__main__":
+    seed_everything(0)  # Otherwise the kept epoch is now and then so early that it gets an image wrong.
     two = {"strategy": sys.argv[1], "devices": 2}
     data = ImageDataModule("photos", batch_size=4, val_share=0.25)
     trainer = fit(model := ImageClassifier(**LABELS), "run", data, **two)
