@@ -175,7 +175,7 @@ def test_the_time_that_a_refusal_names_is_enough(tmp_path):
     with pytest.raises(LeaflightError, match="too short") as refusal:
         scheduled(data := scenes(60, 80), 5, tmp_path)
     enough = Budget.of(str(refusal.value).split("Give --time ")[1].split()[0])
-    assert scheduled(data, enough.seconds, tmp_path).plan.options == {"side": 84, "tuning": "head"}
+    assert scheduled(data, enough.seconds, tmp_path).plan.options["tuning"] == "head"
 
 
 def test_the_command_says_what_it_chose_and_the_config_repeats_it(cli, photos, tmp_path, capsys):
@@ -238,3 +238,14 @@ def test_very_few_images_a_class_all_train(count, options, is_refitted, tmp_path
     scores = leaflight.fit(ImageClassifier(data.task, data.classes), data, tmp_path / "run", **options, **QUIET).scores
     assert scores.get("refit", {}).get("images") == (count if is_refitted else None)
     assert scores["images"] == len(data.parts.val)
+
+
+def test_an_option_of_dinov2_selects_it():
+    assert plan_for(scenes(60, 32), backbone_options={"tuning": "head"}) == ("dinov2", {"tuning": "head"})
+
+
+def test_one_timing_serves_every_size_of_dinov2(monkeypatch, tmp_path):
+    timed, measure = [], budget.measure
+    monkeypatch.setattr(budget, "measure", lambda model, plan, *rest: timed.append(plan) or measure(model, plan, *rest))
+    assert scheduled(scenes(60, 80), 1e6, tmp_path).plan.options == {"size": "base"}
+    assert [plan.options for plan in timed] == [{"side": 168}]

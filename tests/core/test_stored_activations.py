@@ -5,6 +5,7 @@ import json
 import shutil
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -13,6 +14,7 @@ from torch import nn
 
 import leaflight
 from leaflight import ImageClassifier, ImageDataModule, LeaflightError, RunFolder
+from leaflight.inference.heatmaps import heat_maps
 from leaflight.models import activations
 from leaflight.models import checkpoint as stored
 from leaflight.models.callbacks import probing
@@ -184,6 +186,18 @@ def test_a_run_keeps_the_probe_if_no_epoch_beats_it(photos, tmp_path, refit):
     )
 
 
+def test_training_that_was_asked_for_stands_unless_it_is_far_worse(photos, tmp_path):
+    data = ImageDataModule(photos, batch_size=8)
+    for name, callbacks, is_probe in (("sound", [], False), ("spoilt", [Spoiling()], True)):
+        model = Flipping(data.task, data.classes, **SMALL)
+        scores = leaflight.fit(model, data, tmp_path / name, max_epochs=2, callbacks=callbacks, **QUIET).scores
+        assert (scores["best_epoch"] == 0, scores["accuracy"]) == (is_probe, 1)
+
+
+def test_a_short_run_gets_a_lower_rate_unless_one_is_given(photos):
+    assert fitted(photos).lr < 1.5e-4 / 3 and fitted(photos, lr=1e-4).lr == 1e-4
+
+
 @pytest.mark.parametrize("callbacks", [[], [Spoiling()]])
 def test_a_resumed_run_equals_an_unbroken_one_with_no_download(photos, tmp_path, callbacks):
     run(photos, tmp_path / "unbroken", callbacks)
@@ -252,3 +266,10 @@ def test_a_head_that_is_not_fitted_again_ends_on_whole_images(photos, options, l
 
     model = fitted(photos, callbacks=[Counting()], **options)
     assert (tokens[0], tokens[-1]) == (5, last) and model.backbone.training
+
+
+def test_frozen_blocks_do_not_stop_a_heat_map(photos):
+    model = fitted(photos).eval()
+    images = torch.rand(2, 3, 16, 16, generator=torch.Generator().manual_seed(0))
+    maps = heat_maps(model, [images], np.array([0, 1]))[1]
+    assert maps.shape == (2, 16, 16) and maps.max(axis=(1, 2)).tolist() == [1, 1] and maps.min() == 0

@@ -53,7 +53,8 @@ def _heat_maps(model: ImageClassifier, classes: np.ndarray, *inputs: Any) -> tup
         if isinstance(output, Tensor) and found is not None and found.shape[-1] >= least_side:
             outputs.append(output)
 
-    hooks = [module.register_forward_hook(keep) for module in model.backbone.modules()]
+    local = getattr(model.backbone, "local_layer", None)
+    hooks = [module.register_forward_hook(keep) for module in ([local] if local else model.backbone.modules())]
     hooks.append(model.normalisation.register_forward_pre_hook(start))
     try:
         logits = model(*(each.clone() if isinstance(each, Tensor) else each for each in inputs)).float()
@@ -67,9 +68,9 @@ def _heat_maps(model: ImageClassifier, classes: np.ndarray, *inputs: Any) -> tup
     if model.labels.exclusive:
         logits = logits - logits.mean(dim=1, keepdim=True)  # What raises every class alike favours none.
     chosen = logits[torch.arange(len(images)), torch.as_tensor(classes)].sum()
-    heat = None
+    heat = _influence(chosen, outputs[0]) if local and outputs else None
     # The last map that the score depends on. In a transformer that reads its class token, the final patches are unused.
-    for output in reversed(outputs):
+    for output in reversed(outputs if heat is None else []):
         (gradient,) = torch.autograd.grad(chosen, output, retain_graph=True, materialize_grads=True)
         slopes, activations = _as_map(gradient), _as_map(output.detach())
         if slopes is not None and activations is not None and slopes.any():
@@ -82,6 +83,13 @@ def _heat_maps(model: ImageClassifier, classes: np.ndarray, *inputs: Any) -> tup
     # Measured from the map's mean, since a norm after the map makes its level arbitrary.
     heat = (heat - heat.mean(dim=(1, 2), keepdim=True)).relu()
     return pixels, (heat / heat.amax(dim=(1, 2), keepdim=True).clamp(min=1e-20)).cpu().numpy()
+
+
+def _influence(score: Tensor, tokens: Tensor) -> Tensor:
+    """How strongly each place sways a score, either way."""
+    sizes: Any = _as_map(torch.autograd.grad(score, tokens)[0] * tokens.detach())
+    # Single patches are noisy.
+    return F.avg_pool2d(sizes.float().norm(dim=1, keepdim=True), 3, stride=1, padding=1, count_include_pad=False)
 
 
 def _viewable(images: Tensor) -> np.ndarray:

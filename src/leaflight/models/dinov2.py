@@ -91,6 +91,11 @@ class DinoV2(TimmBackbone):
         late = torch.tensor([[0.2] * STATISTICS] * (len(TAPS) - 1) + [[2.0, 1.0, 0.5]]).flatten()
         return [torch.ones(self.feature_count), late.repeat_interleave(self.network.embed_dim)]
 
+    @property
+    def local_layer(self) -> nn.Module:
+        """The layer for heat maps. Later ones gather what they know of an object in the tokens of its background."""
+        return self.network.blocks[1]
+
     def forward(self, images: Tensor) -> Tensor:
         return self.trained_part(self.frozen_part(images))
 

@@ -251,7 +251,9 @@ class BuiltOnce(LightningModule):
         """The recipe by which the built layers would be fitted to this data."""
         kept = {name: getattr(self.recipe, name) for name in ARCHITECTURE}
         recipe = choices.resolve(self.backbone, self.labels, {**self._options, **kept}, trainer)
-        return recipe if can_probe(self, data) else recipe.without_probe()
+        if not recipe.probe or not can_probe(self, data):
+            return recipe.without_probe()
+        return recipe if "lr" in self._options else recipe.gentle_for(len(data.layout.train) / data.batch_size)
 
     @torch.inference_mode(False)
     def _build(self, size: int | None = None, stored: dict[str, Any] | None = None) -> None:

@@ -17,7 +17,7 @@ from leaflight.sizes import TINY_SIDE
 
 log = logging.getLogger("leaflight")
 
-DINOV2 = "dinov2"
+DINOV2, DINOV2_OPTIONS = "dinov2", {"size", "side", "tuning", "folder"}
 # Counts of labelled images. Up to the first, detail is cheap. From the second, training a whole network can pay.
 FEW_IMAGES, MANY_IMAGES = 600, 2500
 # Each of these means something for one network only, so with it the default is the one that always is.
@@ -56,10 +56,12 @@ def is_open(model: Any) -> bool:
 
 
 def general_plan(model: Any, data: ImageDataModule) -> Plan | None:
-    """The network that suits any options and any subclass, if this model needs it."""
+    """The network that this model's options or hooks call for, if they leave no choice."""
     name, given = backbones.default_backbone(data.image_size), model.given_options
     if given.get("pretrained") is False:
         return Plan(name, reason="--model.pretrained is false")
+    if given.get("backbone_options") and given["backbone_options"].keys() <= DINOV2_OPTIONS:
+        return Plan(DINOV2, given["backbone_options"], "its options are given")
     if option := next((each for each in NETWORK_OPTIONS if given.get(each) not in (None, {})), None):
         return Plan(name, reason=f"--model.{option} is given and no backbone is")
     if not is_stock(type(model), "configure_optimizers") or "configure_optimizers" in vars(model):
@@ -78,7 +80,10 @@ def default_plan(model: Any, data: ImageDataModule, trainer: Trainer | None) -> 
     for plan in _candidates(data, is_accelerated):
         if plan.backbone == general or has_weights(plan):
             return plan
-        log.warning(f"The weights of {plan.backbone} cannot be had, so the model will be a weaker one.")
+        advice = " If you have its model.safetensors, give --model.backbone_options.folder FOLDER." * (
+            plan.backbone == DINOV2
+        )
+        log.warning(f"The weights of {plan.backbone} cannot be had, so the model will be a weaker one.{advice}")
     return Plan(general, reason="the weights of a better network cannot be had")
 
 

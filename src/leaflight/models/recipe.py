@@ -88,6 +88,11 @@ class Recipe:
         """Enough epochs that a small set gets enough steps too."""
         return min(max(round(self.steps / max(1, steps_per_epoch)), self.min_epochs), self.max_epochs)
 
+    def gentle_for(self, batches: float) -> "Recipe":
+        """This recipe for data of so many batches. Without steps enough to warm up, its rate would wreck a probe."""
+        share = min(1, batches * self.max_epochs / self.steps)
+        return replace(self, lr=float(f"{self.lr * share:.2g}"))
+
     def without_probe(self) -> "Recipe":
         """This recipe for a head that has everything to learn from its steps."""
         if not self.probe:

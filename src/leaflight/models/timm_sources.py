@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import timm
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
 from leaflight import plugins
 from leaflight.errors import LeaflightError
@@ -75,7 +75,7 @@ def find(name: str, *, pretrained: bool) -> Source:
 def fetch(name: str) -> bool:
     """Whether the weights of a name in timm's registry are on this machine, after trying to download them."""
     repository = str(_from_registry(name).repository)
-    if not _cached(repository, WEIGHTS):
+    if not _cached(repository, WEIGHTS) and not constants.HF_HUB_OFFLINE:
         log.warning(f"Downloading the weights of {repository} from huggingface.co.")
         with suppress(Exception):  # The hub's client raises many unrelated types.
             hf_hub_download(repository, WEIGHTS)

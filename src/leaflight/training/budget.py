@@ -16,8 +16,10 @@ from leaflight.data.imageset import ImageSet
 from leaflight.data.module import ImageDataModule
 from leaflight.errors import LeaflightError
 from leaflight.models import plans
+from leaflight.models.backbones import TINY_BACKBONE
 from leaflight.models.classifier import ImageClassifier
 from leaflight.models.plans import Plan
+from leaflight.sizes import PHOTO_SIZE, TINY_SIDE
 from leaflight.training.ladder import FOLDS, Rung, ladder
 from leaflight.training.speeds import Speeds, measure
 
@@ -26,6 +28,7 @@ UNITS = {"h": 3600, "m": 60, "s": 1}
 PLANNED_SHARE = 0.92
 # Scores with their intervals, the report, and the end of the process.
 CLOSING_SECONDS = 2.0
+LEAST_SECONDS = 2.0
 DECODING_SAMPLE = 64
 
 
@@ -61,10 +64,10 @@ class Budget:
         return PLANNED_SHARE * (self.seconds - self.spent) - CLOSING_SECONDS
 
     def refusal(self, task: str, seconds: float) -> LeaflightError:
-        enough = 1.15 * (self.spent + (seconds + CLOSING_SECONDS) / PLANNED_SHARE)
+        enough = 1.25 * (self.spent + LEAST_SECONDS + (seconds + CLOSING_SECONDS) / PLANNED_SHARE)
         return LeaflightError(
             f"--time {_spoken(self.seconds)} is too short: here, {task} takes about {_spoken(seconds)}, "
-            f"and {_spoken(self.spent)} went on starting and reading. Give --time {_spoken(enough)} or more."
+            f"and {_spoken(self.spent)} went on starting, reading and timing. Give --time {_spoken(enough)} or more."
         )
 
 
@@ -108,24 +111,32 @@ def schedule_for(
     is_free = default is not None and plans.general_plan(model, data) is None
     rungs, start = ladder(default, data, is_free=is_free, may_fold=folds is None and not refit and _can_fold(data))
     costs = _Costs(model, data, trainer, out, folds, refit)
-    best = start
-    while not costs.most_epochs(rungs[best], budget):
-        if (lower := costs.lower(rungs, best, budget)) is None or not costs.is_at_hand(rungs[lower]):
-            raise budget.refusal("the quickest run", costs.seconds(rungs[best], costs.epoch_range(rungs[best])[0]))
-        best = lower
-    for number, rung in enumerate(rungs[start + 1 :] if best == start else [], start + 1):
-        # Timing a network takes seconds, and may download it.
-        least = costs.seconds(rungs[best], costs.epoch_range(rungs[best])[0])
-        if rung.growth * least > budget.usable or not costs.is_at_hand(rung) or not costs.most_epochs(rung, budget):
-            break
-        best = number
-    rung = rungs[best]
+    rung = _highest_that_fits(rungs, start, costs, budget)
     epochs = costs.most_epochs(rung, budget) or costs.epoch_range(rung)[0]
     count, expected = folds or rung.folds, budget.spent + costs.seconds(rung, epochs) + CLOSING_SECONDS
     chosen = f"{epochs} epoch{'s' * (epochs > 1)}" + f" in each of {count} folds, which predict together" * (count > 1)
     line = f"Time:    {chosen}; about {_spoken(expected)} of the {_spoken(budget.seconds)} given"
     plan = rung.plan and replace(rung.plan, reason="that is the best that fits --time") if is_free else default
     return Schedule(plan, epochs, count, (line,))
+
+
+def _highest_that_fits(rungs: list[Rung], start: int, costs: "_Costs", budget: Budget) -> Rung:
+    # With next to no time, only the quickest run is worth timing.
+    best = start if budget.usable > LEAST_SECONDS or not costs.is_at_hand(rungs[0]) else 0
+    while not costs.most_epochs(rungs[best], budget):
+        if (lower := costs.lower(rungs, best, budget)) is None or not costs.is_at_hand(rungs[lower]):
+            raise budget.refusal("the quickest run", costs.least_seconds(rungs[best]))
+        best = lower
+    for rung in rungs[start + 1 :] if best == start else []:
+        # Timing a network takes seconds, which must leave the run that was found its own.
+        needed = rung.growth * (costs.least_seconds(rungs[best]) + costs.timing_seconds)
+        if not costs.is_known(rung) and (needed > budget.usable or not costs.is_at_hand(rung)):
+            break
+        # A download takes from the time, so the rung must still fit after it.
+        if not (costs.most_epochs(rung, budget) and costs.is_at_hand(rung) and costs.most_epochs(rung, budget)):
+            break
+        best += 1
+    return rungs[best]
 
 
 class _Costs:
@@ -136,18 +147,37 @@ class _Costs:
     ) -> None:
         self.model, self.data, self.trainer, self.out, self.folds, self.refit = model, data, trainer, out, folds, refit
         self._speeds: dict[str, Speeds] = {}
+        self._dinov2: tuple[Plan, Speeds] | None = None
+        self.timing_seconds = 0.0
         parts, layout = data.parts, data.layout
         self.rows_an_image = len(data.train_dataloader()) * data.batch_size / len(parts.train)
         self.tests = len(parts.test or ()) + (len(layout.test or ()) if layout.sample_submission is not None else 0)
 
     def speeds(self, rung: Rung) -> Speeds:
-        if (key := str(rung.plan)) not in self._speeds:
-            self._speeds[key] = measure(self.model, rung.plan, self.data, self.trainer, self.out)
-        return self._speeds[key]
+        if not self.is_known(rung):
+            started = time.monotonic()
+            speeds = self._speeds[str(rung.plan)] = measure(self.model, rung.plan, self.data, self.trainer, self.out)
+            self.timing_seconds = time.monotonic() - started
+            if rung.plan and speeds.is_stored and rung.plan.options.keys() <= {"side"}:
+                self._dinov2 = rung.plan, speeds
+        if str(rung.plan) not in self._speeds and self._dinov2 and rung.plan:
+            timed, speeds = self._dinov2
+            size = self.data.image_size
+            return speeds.of_other_dinov2(timed, rung.plan, size if size > TINY_SIDE else PHOTO_SIZE)
+        return self._speeds[str(rung.plan)]
+
+    def is_known(self, rung: Rung) -> bool:
+        """Whether it was timed, or follows from what was."""
+        follows = self._dinov2 is not None and rung.plan is not None and rung.plan.backbone == plans.DINOV2
+        return follows or str(rung.plan) in self._speeds
 
     def is_at_hand(self, rung: Rung) -> bool:
         """Whether its weights can be had."""
-        return str(rung.plan) in self._speeds or rung.plan is None or plans.has_weights(rung.plan)
+        is_fixed = rung.plan is None or rung.plan.backbone == TINY_BACKBONE or "folder" in rung.plan.options
+        return is_fixed or str(rung.plan) in self._speeds or plans.has_weights(rung.plan)  # type: ignore[arg-type]
+
+    def least_seconds(self, rung: Rung) -> float:
+        return self.seconds(rung, self.epoch_range(rung)[0])
 
     def epoch_range(self, rung: Rung) -> tuple[int, int]:
         if self.trainer.max_epochs:
@@ -172,9 +202,10 @@ class _Costs:
 
     def lower(self, rungs: list[Rung], number: int, budget: Budget) -> int | None:
         """The next rung down that has a chance, or else the lowest."""
-        seconds = self.seconds(rungs[number], self.epoch_range(rungs[number])[0])
+        seconds = self.least_seconds(rungs[number])
         for below in range(number - 1, 0, -1):
-            if (seconds := seconds / rungs[below + 1].growth) <= 1.25 * budget.usable:
+            seconds /= rungs[below + 1].growth
+            if self.is_known(rungs[below]) or seconds + self.timing_seconds <= budget.usable:
                 return below
         return 0 if number else None
 

@@ -65,7 +65,7 @@ class BestAndLast(Checkpoint):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         trainer.should_stop |= self.stopped_early
         probe = next((each for each in trainer.callbacks if isinstance(each, ProbedHead)), None)  # type: ignore[attr-defined]
-        if probe and probe.weights and (cost := self.probe_cost(pl_module, probe.scores)) < math.inf:
+        if probe and probe.weights and (cost := self.probe_cost(pl_module, probe)) < math.inf:
             self.best_cost, self.first_weights = cost, probe.weights
         # Lightning steps a plateau scheduler after the epoch's checkpoint, so a resumed run owes it that step.
         for config in trainer.lr_scheduler_configs:
@@ -116,9 +116,13 @@ class BestAndLast(Checkpoint):
         elif not (self.folder / runs.MODEL).is_file():
             raise LeaflightError(f"{self.folder / runs.MODEL} is gone, and with it the run's best epoch. Start afresh.")
 
-    def probe_cost(self, model: Any, scores: dict[str, float]) -> float:
+    def probe_cost(self, model: Any, probe: ProbedHead) -> float:
         """What an epoch must beat to replace the probe. It cannot compete by a score that only a step logs."""
-        return self._cost(model.recipe.monitor, scores) if model.recipe.monitor in scores else math.inf
+        if model.recipe.monitor not in probe.scores:
+            return math.inf
+        cost = self._cost(model.recipe.monitor, probe.scores)
+        # Training of the user's own design has aims that the monitor may not see, and stands unless it is far worse.
+        return cost if probe.is_plain else cost + 0.05 + 0.5 * max(cost, 0)
 
     def _cost(self, monitor: str, scores: dict[str, float]) -> float:
         if monitor == "val_auc" and monitor not in scores:

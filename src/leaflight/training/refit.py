@@ -17,6 +17,7 @@ from leaflight.data.module import ImageDataModule
 from leaflight.errors import LeaflightError
 from leaflight.models import plans
 from leaflight.models.callbacks.own_inputs import overrides
+from leaflight.models.callbacks.probing import ProbedHead
 from leaflight.models.classifier import ImageClassifier
 from leaflight.training.outcome import Outcome, Trained, predict_tests
 from leaflight.training.run_folder import RunFolder
@@ -73,7 +74,7 @@ class FinalModel(RunFolder):
                 # It has had its say in `epochs`. It stays, since a recipe depends on whether there is one.
                 callback.strict = callback.verbose = False
 
-    def probe_cost(self, model: Any, scores: dict[str, float]) -> float:
+    def probe_cost(self, model: Any, probe: ProbedHead) -> float:
         """The probe is kept if the scored models kept theirs."""
         return math.inf if self.epochs else -math.inf
 

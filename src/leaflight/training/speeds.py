@@ -4,7 +4,7 @@ import copy
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +28,14 @@ from leaflight.models.optimizers import create_optimizer
 from leaflight.models.plans import Plan
 from leaflight.training.outcome import training_sample_size
 
-# A pass is repeated for this long, and at least twice, after one that is not counted.
-TIMED_SECONDS = 0.3
+# A pass is repeated for this long, after one that is not counted.
+TIMED_SECONDS = 0.2
+# So many keep a CPU as busy as a whole batch does.
+CPU_PIXELS = 4 * 224**2
 # Lightning's own work around each batch.
 BATCH_SECONDS = 0.002
+# Finding one image's stored features.
+LOOKUP_SECONDS = 0.0007
 # A heat map costs about this many passes.
 HEAT_MAP_PASSES = 3
 # Fitting a probe to 1,000 images.
@@ -71,8 +75,29 @@ class Speeds:
         probing = (train + val) * self.predict + train * again * self.is_stored + fitting if self.has_probe else 0
         # The best weights, and the latest with the optimiser's.
         epoch = steps * self.step + val * self.validate + 4 * self.save
-        results = min(self.sample, train) * again + (test + HEAT_MAP_PASSES * MOST_MISTAKES) * self.predict
+        results = (
+            min(self.sample, train) * again + (test + HEAT_MAP_PASSES * min(MOST_MISTAKES, val // 2)) * self.predict
+        )
         return self.build + probing + epochs * epoch + results + val * again + 3 * self.save
+
+    def of_other_dinov2(self, timed: Plan, other: Plan, usual_side: int) -> "Speeds":
+        """What these speeds, of `dinov2` with stored activations, say of other options. It errs on the slow side."""
+        patches = (other.options.get("side", usual_side) / timed.options.get("side", usual_side)) ** 2
+        weights = 4 if other.options.get("size") == "base" else 1
+        # Attention grows faster than the patches, and the optimiser's work not at all.
+        work, step = weights * max(patches, patches**1.2), weights * max(patches, 0.3 + 0.7 * patches)
+        scaled = replace(
+            self,
+            build=self.build * weights,
+            predict=self.predict * work,
+            validate=self.validate * work,
+            step=self.step * step,
+            save=self.save * weights,
+            sample=round(self.sample / patches),
+        )
+        if other.options.get("tuning") != "head":
+            return scaled
+        return replace(scaled, validate=LOOKUP_SECONDS, step=20 * LOOKUP_SECONDS, epochs=1)
 
 
 def measure(model: ImageClassifier, plan: Plan | None, data: ImageDataModule, trainer: Trainer, out: Path) -> Speeds:
@@ -124,8 +149,11 @@ class _Passes:
         return True
 
     def predicting(self, side: int) -> float:
+        pixels = (
+            self.pixels[: CPU_PIXELS // self.model.working_side**2 + 1] if self.device.type == "cpu" else self.pixels
+        )
         with evaluating(self.model):
-            return self._timed(lambda: self._features(self.pixels / 255, side)) / len(self.pixels)
+            return self._timed(lambda: self._features(pixels / 255, side)) / len(pixels)
 
     def training(self, side: int) -> float:
         augmentation = preset("photo", mirror=True, upside_down=False) if self.is_augmented else None
@@ -147,7 +175,7 @@ class _Passes:
 
     def _timed(self, work: Callable[[], object]) -> float:
         times: list[float] = []
-        while len(times) < 3 or sum(times[1:]) < TIMED_SECONDS:
+        while len(times) < 2 or sum(times[1:]) < TIMED_SECONDS:
             started = time.monotonic()
             work()
             if self.device.type != "cpu":

@@ -51,15 +51,16 @@ class ProbedHead(Callback):
     """Fits a new head before the first step and after the last. On a CPU it stores the frozen layers' activations.
 
     Attributes:
-        scores: The validation scores of the first fit, if a run may keep it as its epoch 0.
-        weights: The trainable weights as they were then; None unless a run may keep them.
+        scores: The validation scores of the first fit, which a run may keep as its epoch 0.
+        weights: The trainable weights as they were then; None if the head was not new.
+        is_plain: Whether training asks for no more than a probe gives.
     """
 
     def __init__(self) -> None:
         self.scores: dict[str, float] = {}
         self.weights: dict[str, Tensor] | None = None
         self._rows = np.empty(0, int)
-        self._ends_with_probe = self._is_whole = False
+        self.is_plain = self._ends_with_probe = self._is_whole = False
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self.scores, self.weights, self._ends_with_probe = {}, None, False
@@ -72,8 +73,8 @@ class ProbedHead(Callback):
         val_rows = np.arange(len(val) * trainer.enable_validation)
         if len(val_rows):
             val_rows = val_rows[: _limit(trainer, trainer.limit_val_batches, trainer.num_val_batches[0])]
-        is_new, is_plain = not head.weight.any(), _is_plain(pl_module, data)
-        self._rows, self._ends_with_probe = rows[:MOST_ROWS], is_plain and len(train) <= min(len(rows), MOST_ROWS)
+        is_new, self.is_plain = not head.weight.any(), _is_plain(pl_module, data)
+        self._rows, self._ends_with_probe = rows[:MOST_ROWS], self.is_plain and len(train) <= min(len(rows), MOST_ROWS)
         # Augmented images never come again. A resumed run records the same batches, and so the same numbers.
         is_repeated = data.augment == "none" and not overrides(data, "configure_augmentation")
         store = _store(trainer, pl_module, len(val_rows) + len(rows) * is_repeated)
@@ -87,8 +88,8 @@ class ProbedHead(Callback):
         if len(val_rows) and (is_new or store is not None):
             logits = _features(trainer, pl_module, val, val_rows, store, head)
             if is_new:
-                self._note(trainer, pl_module, logits, np.asarray(val.manifest.targets)[val_rows], is_plain=is_plain)
-        if is_new and is_plain:
+                self._note(trainer, pl_module, logits, np.asarray(val.manifest.targets)[val_rows])
+        if is_new:
             trained = (item for item in pl_module.named_parameters() if item[1].requires_grad)
             self.weights = {name: weight.detach().to("cpu", copy=True) for name, weight in trained}
 
@@ -130,12 +131,11 @@ class ProbedHead(Callback):
             model.head.weight.copy_(probe.weight)
             model.head.bias.copy_(probe.bias + lean)
 
-    def _note(self, trainer: Trainer, model: Any, logits: Tensor, truth: np.ndarray, *, is_plain: bool) -> None:
+    def _note(self, trainer: Trainer, model: Any, logits: Tensor, truth: np.ndarray) -> None:
         scores = epoch_scores(model, logits, truth, "val")[1]
         if trainer.is_global_zero:
             log.info(f"Epoch 0, a linear probe of the frozen features: validation accuracy {scores['accuracy']:.4f}")
-        if is_plain:
-            self.scores = {f"val_{name}": value for name, value in scores.items() if not isinstance(value, list)}
+        self.scores = {f"val_{name}": value for name, value in scores.items() if not isinstance(value, list)}
 
 
 def _store(trainer: Trainer, model: Any, images: int) -> StoredActivations | None:
