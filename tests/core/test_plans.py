@@ -225,7 +225,7 @@ def test_too_little_time_to_decode_is_refused_before_decoding(tmp_path, monkeypa
     monkeypatch.setattr(budget, "time", type("Slow", (), {"monotonic": staticmethod(lambda: 60 * next(clock))}))
     data = ImageDataModule(fake_data.class_folders(tmp_path / "photos"))
     with pytest.raises(LeaflightError, match="decoding the 60 images takes about 15m"):
-        budget._require_time_to_decode(Budget(600, started=0), data)
+        budget._require_time_to_decode(Budget(300, started=0), data)
     assert "pool" not in vars(data)
 
 

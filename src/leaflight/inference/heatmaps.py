@@ -1,4 +1,4 @@
-"""Grad-CAM: where in an image a model sees a class. It needs no knowledge of the backbone's layers."""
+"""Where in an image a model sees a class: Grad-CAM, which suits any backbone, or the influence of a `local_layer`."""
 
 import math
 from collections.abc import Sequence

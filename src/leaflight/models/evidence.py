@@ -19,7 +19,7 @@ MOST_PLAIN = 0.65
 TONE_WIDTH = 8
 LEAST_PIXEL_ACCURACY = 0.9
 FEATURE_SAMPLE, FEATURE_SIDE = 384, 112
-# With all the images, at a larger size and with some training, about a third of such a sample's error is left.
+# All the images, a larger size and some training then remove much of the error that is left.
 LEAST_FEATURE_ACCURACY = 0.85
 
 

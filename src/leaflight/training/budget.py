@@ -63,10 +63,10 @@ class Budget:
         """The seconds that a plan may fill."""
         return PLANNED_SHARE * (self.seconds - self.spent) - CLOSING_SECONDS
 
-    def refusal(self, task: str, seconds: float) -> LeaflightError:
+    def refusal(self, seconds: float) -> LeaflightError:
         enough = 1.25 * (self.spent + LEAST_SECONDS + (seconds + CLOSING_SECONDS) / PLANNED_SHARE)
         return LeaflightError(
-            f"--time {_spoken(self.seconds)} is too short: here, {task} takes about {_spoken(seconds)}, "
+            f"--time {_spoken(self.seconds)} is too short: here, the quickest run takes about {_spoken(seconds)}, "
             f"and {_spoken(self.spent)} went on starting, reading and timing. Give --time {_spoken(enough)} or more."
         )
 
@@ -125,7 +125,7 @@ def _highest_that_fits(rungs: list[Rung], start: int, costs: "_Costs", budget: B
     best = start if budget.usable > LEAST_SECONDS or not costs.is_at_hand(rungs[0]) else 0
     while not costs.most_epochs(rungs[best], budget):
         if (lower := costs.lower(rungs, best, budget)) is None or not costs.is_at_hand(rungs[lower]):
-            raise budget.refusal("the quickest run", costs.least_seconds(rungs[best]))
+            raise budget.refusal(costs.least_seconds(rungs[best]))
         best = lower
     for rung in rungs[start + 1 :] if best == start else []:
         # Timing a network takes seconds, which must leave the run that was found its own.
@@ -237,8 +237,11 @@ def _require_time_to_decode(budget: Budget, data: ImageDataModule) -> None:
     for rows in (order[:DECODING_SAMPLE], order[DECODING_SAMPLE : 2 * DECODING_SAMPLE]):
         started = time.monotonic()
         ImageSet.load(images.take(rows), preprocessing, progress=False)
-    if (seconds := (time.monotonic() - started) * len(images) / DECODING_SAMPLE) > 1.5 * max(budget.usable, 1):
-        raise budget.refusal(f"decoding the {len(images):,} images", seconds)
+    if (seconds := (time.monotonic() - started) * len(images) / DECODING_SAMPLE) > 1.5 * budget.seconds:
+        raise LeaflightError(
+            f"--time {_spoken(budget.seconds)} is too short: here, decoding the {len(images):,} images takes about "
+            f"{_spoken(seconds)}, and training takes longer."
+        )
 
 
 def _spoken(seconds: float) -> str:
